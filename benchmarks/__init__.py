@@ -1,0 +1,1 @@
+"""Speed beside peers: `python -m benchmarks`. Each `bench_*` module has `run(bench)`."""

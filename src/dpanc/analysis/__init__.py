@@ -1,0 +1,1 @@
+"""What a recording says about the scene: covariance, directions and spectra."""

@@ -1,0 +1,1 @@
+"""Evaluation runs, and the tables and figures of the paper."""

@@ -1,0 +1,1 @@
+"""Device check, measurement, export, verification and live audio."""

@@ -1,0 +1,1 @@
+"""The ways of turning an observation into a bank, behind one interface."""

@@ -1,0 +1,1 @@
+"""Sources, corpora, scenes and rooms: the sound with control off."""

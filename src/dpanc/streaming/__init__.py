@@ -1,0 +1,1 @@
+"""The streaming controller, and a closed loop around it."""
