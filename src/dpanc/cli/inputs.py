@@ -1,0 +1,96 @@
+"""The shared options as library objects. Commands import this inside their function, since it imports NumPy."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import dpanc
+from dpanc.device import Device
+from dpanc.dsp.arrays import Array
+from dpanc.errors import InputError
+from dpanc.formats.audio import Recording, open_recording
+from dpanc.methods.base import Method
+from dpanc.methods.registry import resolve_method
+
+_CHANNEL_RANGE = re.compile(r"([0-9]{1,4})(?:(?:-|–|\.\.)([0-9]{1,4}))?")
+_MAX_LISTED_CHANNELS = 1024
+
+
+def load_device(source: str, taps: int | None = None) -> Device:
+    """`--device`, with the filter length of `--taps`."""
+    device = Device.load(source)
+    return device if taps is None else device.with_filter_length(taps)
+
+
+def choose_method(method: str, model: Path | None = None) -> Method:
+    """`--method` and `--model`. A model implies the network."""
+    if model is None:
+        return resolve_method(method)
+    if method not in ("solver", "network"):
+        raise InputError(f"--model is for the network, not for {method}: drop one of the two options")
+    return resolve_method(dpanc.Network(model=model))
+
+
+def parse_channels(text: str) -> tuple[int, ...]:
+    """Channel numbers in the order given: `0,2,4`, `0-5`, `5-0` or `0-2,6`."""
+    channels: list[int] = []
+    for item in re.sub(r" *(-|–|\.\.) *", r"\1", text).replace(",", " ").replace(";", " ").split() or [""]:
+        if not (found := _CHANNEL_RANGE.fullmatch(item)) or len(channels) > _MAX_LISTED_CHANNELS:
+            raise InputError(f"{text!r} is not a list of channels: count from 0, as in 0,2,4 or 0-5")
+        first, last = int(found[1]), int(found[2] or found[1])
+        channels += range(first, last + 1) if first <= last else range(first, last - 1, -1)
+    if len(set(channels)) < len(channels):
+        raise InputError(f"{text!r} names a channel twice: list each microphone once")
+    return tuple(channels)
+
+
+def open_references(
+    path: Path,
+    device: Device,
+    *,
+    channels: str | None = None,
+    error_channel: int | None = None,
+    start: float = 0.0,
+    duration: float | None = None,
+) -> Recording:
+    """The device's K references in a file, then the error microphone if it is named.
+
+    Without `channels`, the references are all of the file's channels but the error microphone.
+    """
+    error = () if error_channel is None else (error_channel,)
+    if channels is None:
+        references = tuple(channel for channel in open_recording(path).channels if channel not in error)
+    else:
+        references = parse_channels(channels)
+    if error_channel in references:
+        raise InputError(f"channel {error_channel} is both a reference and the error microphone: name it once")
+    recording = open_recording(path, channels=references + error, start=start, duration=duration)
+    if len(references) != device.channels:
+        source = "--channels names" if channels else f"{path} has"
+        besides = " besides the error microphone" if error and not channels else ""
+        raise InputError(
+            f"{source} {len(references)} channel(s){besides}, but device {device.name!r} has {device.channels} "
+            "references: pick and order them with --channels, or use the device that made the recording"
+        )
+    return recording
+
+
+def split_error(
+    blocks: Iterable[Array], recording: Recording, device: Device
+) -> tuple[Iterator[Array], Iterator[Array] | None]:
+    """The blocks of `open_references` as references and error microphone (None if absent), to be read in step."""
+    if len(recording.channels) == device.channels:
+        return iter(blocks), None
+    waiting: deque[Array] = deque()
+
+    def references() -> Iterator[Array]:
+        for block in blocks:
+            waiting.append(block[-1])
+            yield block[:-1]
+
+    def error() -> Iterator[Array]:
+        while waiting:
+            yield waiting.popleft()
+
+    return references(), error()
