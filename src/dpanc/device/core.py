@@ -202,7 +202,9 @@ class Device:
         if self.feedback_paths is not None:
             arrays["feedback_paths"] = self.feedback_paths
         if isinstance(self.field, FreeField):
-            return settings | {"speed_of_sound": self.field.speed_of_sound}, arrays | {"positions": self.field.positions}
+            return settings | {"speed_of_sound": self.field.speed_of_sound}, arrays | {
+                "positions": self.field.positions
+            }
         responses = self.field.impulse_responses
         arrays |= {"azimuths": self.field.azimuths, "references": responses[:, :-1], "error": responses[:, -1]}
         return settings, arrays
