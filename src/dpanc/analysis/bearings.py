@@ -1,0 +1,158 @@
+"""Finding the directions of sources, and the microphones' gains, from a spatial covariance.
+
+Both minimise Σ_f log tr(P R), the log of the power left after projecting out every source's response.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpanc.analysis.steering import SteeringTable
+from dpanc.directions import separation
+from dpanc.dsp.arrays import Array
+from dpanc.dsp.compiled import compiled
+from dpanc.dsp.stacks import adjoint, diagonal, inverse, product, row_products
+
+TOLERANCE = 6.0  # degrees by which a stated direction may be off
+MOST_SOURCES = 8
+_LEAST_EVIDENCE = 0.06  # mean fall of the log power per dimension that makes a source real
+_NEAREST = 4.0  # degrees; two sources closer than this are one
+_FLOOR = 2e-3  # of a bin's power: no model is trusted below it
+_GAIN_STIFFNESS = 2.0
+_ANGLE_STIFFNESS = 0.002
+_LARGEST_STEP = 3.0
+_MOST_STEPS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Bearings:
+    """`azimuths` (S,) in degrees, the stated ones first, and each microphone's fitted gain (K,)."""
+
+    azimuths: Array
+    gains: Array
+
+
+class Projection:
+    """Splits (K, K, F) covariances R between (S, K, F) responses and the rest.
+
+    Attributes:
+        unmixing: B = (AᴴA + δ)⁻¹Aᴴ, (S, K, F), with the responses as the columns of A.
+        rejection: P = I − A B, (K, K, F).
+        left: tr(P R), (F,).
+    """
+
+    def __init__(self, covariance: Array, responses: Array, loading: Array | float = 1e-6) -> None:
+        self.columns, rows = np.ascontiguousarray(responses.transpose(1, 0, 2)), responses.conj()
+        gram = product(rows, self.columns)
+        diagonal(gram)[:] += loading * (diagonal(gram).real + 1e-9)
+        self.unmixing = product(inverse(gram), rows)
+        self.rejection = product(self.columns, -self.unmixing)
+        diagonal(self.rejection)[:] += 1
+        self.left = row_products(self.rejection, covariance).sum(axis=0)
+
+
+def balanced(covariance: Array) -> tuple[Array, Array]:
+    """The covariance with each channel at mean power 1, and the (K,) factors on the signals that make it so."""
+    factors = 1 / np.sqrt(diagonal(covariance).real.mean(axis=1))
+    return covariance * np.outer(factors, factors)[..., None], factors
+
+
+def find_bearings(covariance: Array, table: SteeringTable, stated: Array) -> Bearings:
+    """Add sources to the `stated` azimuths until one more explains little. `covariance` is (K, K, F), not silent."""
+    covariance, factors = balanced(covariance)
+    search = _Search(covariance[..., table.bins].copy(), table, stated, factors / factors.mean())
+    while len(search.azimuths) < min(len(covariance) - 1, MOST_SOURCES) and search.add_source():
+        pass
+    return Bearings(search.azimuths, np.exp(search.log_gains))
+
+
+class _Search:
+    def __init__(self, covariance: Array, table: SteeringTable, stated: Array, factors: Array) -> None:
+        self._covariance, self._table, self._stated, self._factors = covariance, table, stated, factors
+        diagonal(covariance)[:] += _FLOOR * (diagonal(covariance).real.mean(axis=0) + 0.01)
+        self.azimuths, self.log_gains = stated.astype(float), np.zeros(len(covariance))
+        self._project()
+
+    def add_source(self) -> bool:
+        free = len(self._covariance) - len(self.azimuths)
+        rejection = self._split.rejection
+        remainder = product(product(rejection, self._covariance), rejection) / self._left
+        scores = _scan(self._table.scan_vectors, self._weights, remainder, rejection)
+        if len(self.azimuths):
+            scores[separation(self._table.scan_azimuths[:, None], self.azimuths).min(axis=1) < _NEAREST] = -np.inf
+        best = int(scores.argmax())
+        if scores[best] - np.log(free / (free - 1)) < _LEAST_EVIDENCE:
+            return False
+        self.azimuths = np.append(self.azimuths, self._table.scan_azimuths[best])
+        self._project()
+        for _ in range(_MOST_STEPS):
+            if self._refine() < 0.02:
+                break
+        return True
+
+    def _project(self) -> None:
+        self._weights = self._factors * np.exp(self.log_gains)
+        responses, slopes = self._table.at(self.azimuths)
+        self._slopes = slopes * self._weights[:, None]
+        self._split = Projection(self._covariance, responses * self._weights[:, None])
+        self._left = self._split.left
+
+    def _refine(self) -> float:
+        """One Gauss–Newton step on all azimuths and gains. Returns the fall in mean log power that it promised."""
+        split, count, known = self._split, len(self.azimuths), len(self._stated)
+        heard = product(split.unmixing, self._covariance) / self._left  # B R
+        sources = product(heard, adjoint(split.unmixing))  # Ŝ = B R Bᴴ
+        turned = product(split.rejection, np.ascontiguousarray(self._slopes.transpose(1, 0, 2)))  # P D
+        turned_rows = adjoint(turned)
+        radiated = product(split.columns, sources)  # A Ŝ
+        pull = np.concatenate(
+            [row_products(heard, turned_rows), row_products(product(split.columns, heard), split.rejection)]
+        ).mean(axis=1)
+        hessian = np.empty((len(pull), len(pull)))
+        hessian[:count, :count] = _mean_products(product(turned_rows, turned), sources)
+        hessian[count:, count:] = _mean_products(split.rejection, product(radiated, adjoint(split.columns)))
+        hessian[count:, :count] = _mean_products(turned, radiated)
+        hessian[:count, count:] = hessian[count:, :count].T
+        stiffness = np.repeat([_ANGLE_STIFFNESS, _GAIN_STIFFNESS], [count, len(self.log_gains)])
+        strayed = (self.azimuths[:known] - self._stated + 180) % 360 - 180
+        pull[:known] -= _ANGLE_STIFFNESS * strayed
+        pull[count:] -= _GAIN_STIFFNESS * self.log_gains
+        step = np.linalg.solve(hessian + np.diag(stiffness), pull)
+        azimuths = self.azimuths + np.clip(step[:count], -_LARGEST_STEP, _LARGEST_STEP)
+        azimuths[:known] = self._stated + np.clip(azimuths[:known] - self.azimuths[:known] + strayed, -TOLERANCE, TOLERANCE)
+        self.azimuths = self._table.served(azimuths)
+        self.log_gains = np.clip(self.log_gains + step[count:], -0.35, 0.35)
+        self.log_gains -= self.log_gains.mean()
+        self._project()
+        return float(step @ pull)
+
+
+def _mean_products(left: Array, right: Array) -> Array:
+    """Mean over frequency of Re(left ⊙ conj(right))."""
+    return np.asarray(np.vecdot(left.view(float), right.view(float)) / left.shape[-1])
+
+
+@compiled
+def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array) -> Array:
+    """For each direction, the mean over bins of −log(1 − aᴴ(P R P)a / aᴴP a), where tr(P R P) is about 1."""
+    bins, _, size, count = vectors.shape
+    explained, novel = np.empty(count, np.float32), np.empty(count, np.float32)
+    left = np.ones(count)
+    for f in range(bins):
+        for a in range(count):
+            explained[a], novel[a] = 0, 1e-3
+        for i in range(size):
+            for j in range(i + 1):
+                scale = weights[i] * weights[j] * (1 if i == j else 2)
+                r_real, r_imag = np.float32(scale * remainder[i, j, f].real), np.float32(scale * remainder[i, j, f].imag)
+                p_real, p_imag = np.float32(scale * rejection[i, j, f].real), np.float32(scale * rejection[i, j, f].imag)
+                for a in range(count):
+                    real = vectors[f, 0, i, a] * vectors[f, 0, j, a] + vectors[f, 1, i, a] * vectors[f, 1, j, a]
+                    imag = vectors[f, 1, i, a] * vectors[f, 0, j, a] - vectors[f, 0, i, a] * vectors[f, 1, j, a]
+                    explained[a] += r_real * real + r_imag * imag
+                    novel[a] += p_real * real + p_imag * imag
+        for a in range(count):  # a product saves the logs; 96 factors of 1e-3 still fit a double
+            left[a] *= max(1 - explained[a] / novel[a], 1e-3)
+    for a in range(count):
+        left[a] = -np.log(left[a]) / bins
+    return left
