@@ -16,7 +16,7 @@ from dpanc.dsp.compiled import compiled
 
 _CORRELATION_BLOCK = 1 << 14
 _LANCZOS_STEPS = 100
-_LANCZOS_RESIDUAL = 1e-5  # the largest eigenvalues come in close pairs, which a looser bound cannot tell apart
+_LANCZOS_RESIDUAL = 1e-7  # the largest eigenvalues come in close pairs, which a looser bound cannot tell apart
 
 
 def correlate(targets: Array, signals: Array, taps: int) -> Array:
