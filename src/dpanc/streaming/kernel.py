@@ -23,6 +23,34 @@ def lifeless(sample: float, previous: float, loudest: float) -> bool:
 
 
 @compiled
+def screened_swing(block: Array, watch: Array, fault: int) -> Array:
+    """Each channel's peak-to-peak swing in a (K, n) block, or 0 if `run_samples` would find a fault in it.
+
+    `watch` is (K, 2): each channel's previous sample and its run of lifeless samples, carried from block to block.
+    """
+    channels = len(block)
+    lowest, highest = np.empty(channels), np.empty(channels)
+    for k in range(channels):
+        lowest[k], highest[k] = np.inf, -np.inf
+    for n in range(block.shape[1]):
+        loudest = 0.0
+        for k in range(channels):
+            if loudest < abs(block[k, n]) <= LARGEST_SAMPLE:
+                loudest = abs(block[k, n])
+        for k in range(channels):
+            sample = block[k, n]
+            watch[k, 1] = watch[k, 1] + 1 if lifeless(sample, watch[k, 0], loudest) else 0.0
+            watch[k, 0] = sample
+            if watch[k, 1] >= fault or not abs(sample) <= LARGEST_SAMPLE:
+                highest[k] = np.inf
+            else:
+                lowest[k], highest[k] = min(lowest[k], sample), max(highest[k], sample)
+    for k in range(channels):
+        highest[k] = highest[k] - lowest[k] if highest[k] < np.inf else 0.0
+    return highest
+
+
+@compiled
 def run_samples(
     tape: Array,
     start: int,

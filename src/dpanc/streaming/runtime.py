@@ -57,15 +57,21 @@ def fault_samples(sample_rate: int) -> int:
     return max(round(FAULT_SECONDS * sample_rate), 8)
 
 
+def real_samples(block: ArrayLike) -> Array:
+    """`block` as an array of floats. NaN and infinity pass: in a stream they are faults to ride out."""
+    if isinstance(block, np.ndarray) and block.dtype.kind == "f":
+        return block
+    try:
+        return np.asarray(block).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError) as failure:
+        raise InputError("a block must be a rectangular array of real numbers") from failure
+
+
 def checked_block(block: ArrayLike, channels: int) -> Array:
-    """`block` as a (K, n) array of real numbers. NaN and infinity pass: in a stream they are faults to ride out."""
-    if not (isinstance(block, np.ndarray) and block.dtype.kind == "f"):
-        try:
-            block = np.asarray(block).astype(np.float64, casting="same_kind")
-        except (TypeError, ValueError) as failure:
-            raise InputError("a block must be a rectangular array of real numbers, (channel, time)") from failure
-    require_channels(block, channels, "the block")
-    return block
+    """`block` as (K, n) floats."""
+    references = real_samples(block)
+    require_channels(references, channels, "the block")
+    return references
 
 
 class Runtime:
@@ -108,7 +114,7 @@ class Runtime:
 
     def allow_gain(self, gain: float) -> None:
         """Scale the headroom, for a loudspeaker that needs `gain` times the drive that the device describes."""
-        self._settings[kernel.HEADROOM] = self.protection.headroom * gain
+        self._settings[kernel.HEADROOM] = min(self.protection.headroom * gain, 10 ** (self.device.gain_limit / 20))
 
     def simulate_feedback(self, paths: Array | None) -> None:
         """Let the drive reach the references through the true (K, N) `paths`, as it would through the air."""

@@ -1,0 +1,184 @@
+"""The streaming controller: estimation and filtering together."""
+
+import logging
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dpanc.bank import FilterBank
+from dpanc.device import Device
+from dpanc.directions import Directions, Keep
+from dpanc.dsp.arrays import Array
+from dpanc.errors import InputError
+from dpanc.methods.design import DEFAULT_WEIGHT
+from dpanc.methods.registry import MethodLike
+from dpanc.streaming.correction import PathCorrection
+from dpanc.streaming.ear import EarAnalyser
+from dpanc.streaming.guard import Guard
+from dpanc.streaming.runtime import Runtime, checked_block, real_samples
+from dpanc.streaming.tracker import DEFAULT_INTERVAL, Tracker
+
+MUTED_NOTE = "control made the ear louder and is muted: check the loudspeaker's polarity, and measure its path again"
+_DRIVE, _ERROR = -2, -1
+
+logger = logging.getLogger("dpanc")
+
+
+class Controller:
+    """Cancels noise in a stream, and leaves the sound from `keep` as it arrives.
+
+    It uses past samples only and adds no delay. Without `observe`, its output does not depend on how the input is
+    cut into blocks.
+
+    Args:
+        keep: an angle in degrees, a sector, or a list of them.
+        method: the solver, the network, or any `Method` that tracks.
+        weight: λ of (16).
+        interval: seconds between estimates.
+        limit: the largest drive, where 1 is full scale.
+
+    Attributes:
+        bank: the latest estimate, or None before the first.
+        taps: (K, L) that are playing: the bank's, after the secondary-path correction and any muting.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        keep: Directions,
+        method: MethodLike = "solver",
+        weight: float = DEFAULT_WEIGHT,
+        *,
+        interval: float = DEFAULT_INTERVAL,
+        limit: float = 1.0,
+    ) -> None:
+        self.tracker = Tracker(device, keep, method, weight, interval)
+        self.runtime = Runtime(device, limit=limit)
+        self.device = device
+        self.bank: FilterBank | None = None
+        self.taps = np.zeros((device.channels, device.filter_length))
+        self._analyser = EarAnalyser(device)
+        self._guard = Guard(self._analyser.in_band)
+        self._correction = PathCorrection(device, self._analyser)
+        # Recent references, drive and error microphone. The counts below are samples since the start.
+        self._memory = max(2 * self.tracker.hop + len(self._correction.path), 8 * self._analyser.samples)
+        self._tape = np.zeros((device.channels + 2, 3 * self._memory))
+        self._origin = -self._memory  # at the tape's first column
+        self._played = self._estimated = self._judged = self._observed = 0
+        self._believed_from = 0  # the error microphone has been sound, with no gap, from here to `_observed`
+
+    @property
+    def keep(self) -> Keep:
+        """The directions that are kept. Set it to change them from the next estimate on."""
+        return self.tracker.keep
+
+    @keep.setter
+    def keep(self, directions: Directions) -> None:
+        self.tracker.keep = directions
+
+    @property
+    def muted(self) -> bool:
+        """Whether `observe` has found that control makes things louder."""
+        return self._guard.muted
+
+    @property
+    def secondary_path(self) -> Array:
+        """The secondary path as `observe` has found it to be."""
+        return self._correction.path.copy()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know now, such as a dead microphone or noise from the kept direction."""
+        return (*self.tracker.notes, *(self.bank.notes if self.bank else ()), *((MUTED_NOTE,) * self.muted))
+
+    def process(self, block: ArrayLike) -> Array:
+        """The next (K, n) references, for any n, give the next (n,) samples of the drive."""
+        references = checked_block(block, self.device.channels)
+        samples, hop = references.shape[1], self.tracker.hop
+        if samples <= hop and 0 < self._observed == self._played:
+            # Estimate between blocks, where the error microphone is known up to the last sample.
+            if self._played - self._estimated + samples // 2 >= hop:
+                self._estimate()
+            return self._play(references).copy()
+        drive, done = np.empty(samples), 0
+        while done < samples:
+            if self._played - self._estimated >= hop:
+                self._estimate()
+            stop = min(samples, done + hop - (self._played - self._estimated))
+            drive[done:stop], done = self._play(references[:, done:stop]), stop
+        return drive
+
+    def observe(self, error_block: ArrayLike) -> None:
+        """Take (n,) samples that the error microphone heard, with control on, during the last n of the drive."""
+        heard = real_samples(error_block)
+        if heard.ndim != 1:
+            raise InputError(f"the error microphone's block must be (n,), not {heard.shape}: pass that one channel")
+        begin = self._played - len(heard)
+        if begin < self._observed:
+            raise InputError(
+                f"{len(heard)} error samples were given, but {self._played - self._observed} are new: "
+                "call process first, then observe with what was heard during that block"
+            )
+        if len(heard) > self._memory:
+            heard, begin = heard[-self._memory :], self._played - self._memory
+        if begin > self._observed:
+            self._judged = self._believed_from = begin
+        self._tape[_ERROR, begin - self._origin : self._played - self._origin] = heard
+        self._observed = self._played
+        if self._observed - self._judged >= self._analyser.samples:
+            self._supervise()
+
+    def _play(self, references: Array) -> Array:
+        start = self._played - self._origin
+        if start + references.shape[1] > self._tape.shape[1]:
+            self._tape[:, : self._memory] = self._tape[:, start - self._memory : start]
+            self._origin, start = self._played - self._memory, self._memory
+        stop = start + references.shape[1]
+        self._tape[:_DRIVE, start:stop] = references
+        self.runtime.run(self._tape, start, stop)
+        self._played += references.shape[1]
+        return self._tape[_DRIVE, start:stop]
+
+    def _estimate(self) -> None:
+        start, stop = self._estimated - self._origin, self._played - self._origin
+        error = None
+        complete = self._observed == self._played and self._believed_from <= self._estimated
+        if complete and self._analyser.plausible(self._tape[:, start:stop], self.tracker.working):
+            path = self._correction.path
+            played = np.convolve(self._tape[_DRIVE, start + 1 - len(path) : stop], path, "valid")
+            error = self._tape[_ERROR, start:stop] - played
+        self.tracker.feed_hop(self._tape[:_DRIVE, start:stop], error)
+        self._estimated = self._played
+        if (bank := self.tracker.estimate()) is not None:
+            self.bank = bank
+            self._correction.refit()
+            self._load()
+
+    def _supervise(self) -> None:
+        guard, length = self._guard, self._analyser.samples
+        gain, was_muted = guard.gain, guard.muted
+        self._judged = max(self._judged, self._observed - self._memory)
+        while self._observed - self._judged >= length and guard.gain == gain:
+            start = self._judged - self._origin
+            self._judged += length
+            frame = self._analyser.frame(self._tape[:, start : start + length], self.tracker.working)
+            if frame is not None and guard.judge(frame):
+                self._correction.learn(frame)
+            elif frame is None or not was_muted:
+                self._believed_from = self._judged
+        if guard.gain == gain:
+            return
+        self._judged = self._observed  # what is left was played at the old gain
+        if guard.muted and not was_muted:
+            logger.warning(MUTED_NOTE)
+            self._correction.restart(1.0)
+        elif not guard.muted:
+            self._correction.restart(1 / guard.effect if guard.effect > 1.5 else 1.0)
+        self._load()
+
+    def _load(self) -> None:
+        if self.bank is None:
+            return
+        self.taps = self._guard.gain * self._correction.corrected(self.bank.taps)
+        self.runtime.allow_gain(max(self._correction.peak_gain, 1.0))
+        self.runtime.load(self.taps)

@@ -1,0 +1,102 @@
+"""Mutes a controller that makes things louder, and finds out quietly when it would help again."""
+
+import math
+
+import numpy as np
+
+from dpanc.dsp.arrays import Array
+from dpanc.streaming.ear import EarFrame, power, smoothed
+
+LOUDER_DB = 1.5
+LOUDER_FRAMES = 4  # 128 ms: longer than a bank stays wrong after its noise has jumped
+PROBE_GAIN = 0.08  # at worst 0.7 dB louder
+_PROBE_PAIRS = (4, 64)
+_REST_FRAMES = 32
+_LONGEST_REST = 32 * _REST_FRAMES
+
+
+class Guard:
+    """Decides the drive's `gain`, frame by frame: 1, or once muted 0 or ±0.08.
+
+    Muted, it plays the drive at +0.08 and −0.08 in turn. The error microphone's regression on the full drive is then
+    ±0.08 M − β, where β belongs to the noise and M is the loudspeaker's true effect over the described one. The
+    difference gives M with no model of the noise, and control resumes once M is clearly positive.
+
+    Attributes:
+        effect: the last estimate of M.
+    """
+
+    def __init__(self, in_band: Array) -> None:
+        self.gain, self.effect = 1.0, 1.0
+        self._in_band = in_band
+        self._strikes = 0.0
+        self._resting = self._next_rest = self._calm = 0
+        self._regressions: list[float] = []
+
+    @property
+    def muted(self) -> bool:
+        return self.gain != 1
+
+    def judge(self, frame: EarFrame) -> bool:
+        """Take a frame that was played at the present `gain`. True if control was on and made it no louder."""
+        if self._resting:
+            self._resting -= 1
+            self.gain = 0.0 if self._resting else PROBE_GAIN
+        elif self.muted:
+            self._probe(frame)
+        else:
+            return self._watch(frame)
+        return False
+
+    def _watch(self, frame: EarFrame) -> bool:
+        heard = power(frame.heard)
+        louder = self._louder(frame, heard, self._in_band) or self._louder(frame, heard, ~self._in_band)
+        if not louder:
+            # A pause in the noise is no sign that control works, so the strikes outlast it.
+            helped = 2 * (heard @ self._in_band) < frame.expected @ self._in_band
+            self._strikes *= 0.0 if helped else 0.95
+            self._calm += 1
+            if self._calm > _LONGEST_REST:
+                self._next_rest = 0
+            return True
+        self._strikes += 1
+        if self._strikes > LOUDER_FRAMES - 0.5:
+            self._strikes, self._calm = 0.0, 0
+            self._rest(self._next_rest)
+            self._next_rest = min(max(2 * self._next_rest, _REST_FRAMES), _LONGEST_REST)
+        return False
+
+    def _louder(self, frame: EarFrame, heard: Array, bins: Array) -> bool:
+        """Whether the ear is louder in these bins than it would be by itself, and the drive is the cause."""
+        level = heard @ bins
+        expected = max(frame.expected @ bins, 0.1 * frame.expected.sum())
+        if level < 10 ** (LOUDER_DB / 10) * expected:
+            return False
+        played = power(frame.played) * bins
+        if played.sum() < 0.1 * expected:
+            return False
+        coherence = power(smoothed(frame.heard * frame.played.conj() * bins))
+        coherence /= smoothed(played) * smoothed(heard * bins) + np.finfo(float).tiny
+        return bool(coherence @ (heard * bins) > 0.5 * level)
+
+    def _probe(self, frame: EarFrame) -> None:
+        drive, spectrum = frame.played / self.gain, smoothed(frame.expected)
+        whitening = self._in_band / (spectrum + 0.01 * spectrum.mean())
+        strength = whitening @ power(drive)
+        if not strength:
+            return
+        self._regressions.append(whitening @ (frame.heard * drive.conj()).real / strength)
+        self.gain = -self.gain
+        pairs, half_done = divmod(len(self._regressions), 2)
+        if half_done or pairs < _PROBE_PAIRS[0]:
+            return
+        effects = np.subtract(self._regressions[::2], self._regressions[1::2]) / (2 * PROBE_GAIN)
+        self.effect, doubt = float(effects.mean()), 3 * effects.std(ddof=1) / math.sqrt(pairs)
+        if self.effect > max(doubt, 0.3):
+            self.gain = 1.0
+        elif self.effect < -doubt or pairs == _PROBE_PAIRS[1]:
+            self._rest(_REST_FRAMES)
+
+    def _rest(self, frames: int) -> None:
+        self._resting, self._regressions = frames, []
+        self.gain = 0.0 if frames else PROBE_GAIN
