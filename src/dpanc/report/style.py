@@ -16,6 +16,7 @@ from dpanc.formats.files import PathLike, written_whole
 INK, MUTED, RULE = "#1c2430", "#66707e", "#dfe3e9"
 KEPT, NOISE = "#1a8f6a", "#d9541e"
 PALETTE = ("#2563c9", NOISE, KEPT, "#8a4fc7", "#c99a06", "#2aa5c4", "#c2417f", MUTED)
+METHOD_COLOURS = tuple(colour for colour in PALETTE if colour not in (KEPT, NOISE))
 SPECTROGRAM_COLOURS = "magma"
 _PICTURE_FORMATS = ("png", "svg", "pdf")
 

@@ -1,0 +1,139 @@
+"""Plots of what a bank does: over time, by frequency and by direction."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure, FigureBase
+from numpy.lib.stride_tricks import sliding_window_view
+
+from dpanc.bank import FilterBank
+from dpanc.dsp.arrays import Array
+from dpanc.dsp.spectra import decibels, in_band
+from dpanc.metrics import EarSpectra, directional_power
+from dpanc.report.style import (
+    INK,
+    KEPT,
+    METHOD_COLOURS,
+    MUTED,
+    NOISE,
+    SPECTROGRAM_COLOURS,
+    compass,
+    frequency_axis,
+    new_figure,
+    plain,
+    plot_style,
+)
+
+_FRAME_SECONDS = 0.048
+_MAX_FRAMES = 600
+_SPECTROGRAM_RANGE_DB = 55
+_POLAR_FLOOR_DB = -35
+
+
+@plot_style()
+def spectrograms(signals: Mapping[str, Array], sample_rate: int, *, top: float | None = None) -> Figure:
+    """(n,) signals side by side under their titles, on one colour scale, up to `top` hertz."""
+    figure = new_figure(9, 3)
+    draw_spectrograms(figure, signals, sample_rate, top=top)
+    return figure
+
+
+def draw_spectrograms(figure: FigureBase, signals: Mapping[str, Array], sample_rate: int, *, top: float | None) -> None:
+    """`spectrograms` into a figure or a part of one."""
+    frame = 2 * round(_FRAME_SECONDS * sample_rate / 2)
+    frequencies = np.fft.rfftfreq(frame, 1 / sample_rate)
+    shown = frequencies <= (top or sample_rate / 2)
+    powers = [_short_time_power(signal, frame)[shown] for signal in signals.values()]
+    loudest = max(np.quantile(power, 0.999) for power in powers) or 1.0
+    panels = figure.subplots(1, len(signals), sharey=True, squeeze=False)[0]
+    for axes, (title, signal), power in zip(panels, signals.items(), powers, strict=True):
+        image = axes.imshow(
+            decibels(power, loudest),
+            cmap=SPECTROGRAM_COLOURS,
+            vmin=-_SPECTROGRAM_RANGE_DB,
+            vmax=0,
+            origin="lower",
+            aspect="auto",
+            extent=(0, len(signal) / sample_rate, 0, frequencies[shown][-1] / 1000),
+        )
+        axes.set(title=plain(title), xlabel="Time (s)")
+        axes.grid(False)
+    panels[0].set_ylabel("Frequency (kHz)")
+    figure.colorbar(image, ax=list(panels), label="Level (dB)", pad=0.015, aspect=24).outline.set(visible=False)
+
+
+def _short_time_power(signal: Array, frame: int) -> Array:
+    frames = sliding_window_view(np.pad(signal, frame // 2), frame)
+    hop = max(frame // 4, len(frames) // _MAX_FRAMES)
+    return np.abs(np.fft.rfft(frames[::hop] * np.hanning(frame))).T ** 2
+
+
+@plot_style()
+def frequency_figure(results: Mapping[str, EarSpectra]) -> Figure:
+    """Noise reduction and distortion in third-octaves, a line for each label."""
+    figure = new_figure(9, 3.1)
+    reduction, distortion = figure.subplots(1, 2)
+    for index, (label, spectra) in enumerate(results.items()):
+        bands = spectra.by_octave(per_octave=3)
+        line = {"color": METHOD_COLOURS[index % len(METHOD_COLOURS)], "marker": "o", "markersize": 3}
+        reduction.plot(list(bands), [scores.nr for scores in bands.values()], label=plain(label), **line)
+        distortion.plot(list(bands), [max(scores.distortion, -60) for scores in bands.values()], **line)
+    for axes, title in ((reduction, "Noise reduction: higher is better"), (distortion, "Distortion: lower is better")):
+        frequency_axis(axes, min(bands) / 1.15, max(bands) * 1.15)
+        axes.axhline(0, color=MUTED, linewidth=0.9)
+        axes.set(title=title, ylabel="dB")
+    if len(results) > 1:
+        reduction.legend(loc="best")
+    return figure
+
+
+@plot_style()
+def direction_figure(banks: Mapping[str, FilterBank], noise_directions: Sequence[float] = ()) -> Figure:
+    """For each bank, under its title: the level at the ear of white sound from each direction, control on over off."""
+    figure = new_figure(max(4.5 * len(banks), 6), 4.9)
+    panels = figure.subplots(1, len(banks), subplot_kw={"projection": "polar"}, squeeze=False)[0]
+    for axes, (title, bank) in zip(panels, banks.items(), strict=True):
+        draw_directions(axes, bank, noise_directions)
+        axes.set_title(plain(title), loc="center")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3 * len(banks))
+    return figure
+
+
+def draw_directions(axes: Any, bank: FilterBank, noise_directions: Sequence[float], *, octaves: bool = True) -> None:
+    """One panel of `direction_figure` on polar axes. Directions that the device does not know are left blank."""
+    device = bank.device
+    azimuths = np.union1d(np.union1d(device.field.directions(2), np.arange(0, 361, 2)), np.mod(noise_directions, 360))
+    known = device.field.serves(azimuths)
+    frequencies = np.fft.rfftfreq(device.sample_rate // 16, 1 / device.sample_rate)
+    frequencies = frequencies[in_band(frequencies, device.band)]
+    before, after, _ = directional_power(bank.taps, device, azimuths[known], frequencies)
+
+    def change(low: float, high: float) -> Array:
+        bins, level = in_band(frequencies, (low, high)), np.full(len(azimuths), np.nan)
+        level[known] = decibels(after[:, bins].sum(axis=1), before[:, bins].sum(axis=1))
+        return np.maximum(level, _POLAR_FLOOR_DB)
+
+    angles, whole = np.deg2rad(azimuths), change(*device.band)
+    axes.plot(angles, whole, color=METHOD_COLOURS[0], linewidth=2.2, zorder=3, label="Whole band")
+    axes.fill_between(angles, _POLAR_FLOOR_DB, whole, color=METHOD_COLOURS[0], alpha=0.1, linewidth=0)
+    highest = np.nanmax(whole)
+    for centre, colour in zip((250, 1000) if octaves else (), METHOD_COLOURS[1:], strict=False):
+        if device.band[0] <= centre <= device.band[1]:
+            level = change(centre / 2**0.5, centre * 2**0.5)
+            axes.plot(angles, level, color=colour, linewidth=1.1, label=f"{centre} Hz octave")
+            highest = max(highest, np.nanmax(level))
+    rim = 5 * np.ceil(max(highest, 0) / 5 + 0.5)
+    axes.plot(angles, np.zeros_like(angles), color=INK, linewidth=0.9, linestyle=(0, (3, 3)), label="Unchanged")
+    marks = {"linestyle": "", "marker": "o", "markersize": 9, "markeredgecolor": "white", "clip_on": False, "zorder": 4}
+    for sector in bank.keep:
+        edge = np.deg2rad(sector.start + np.linspace(-1, sector.width + 1, 90))
+        axes.fill_between(edge, _POLAR_FLOOR_DB, rim, color=KEPT, alpha=0.2, linewidth=0)
+    kept = [sector.centre for sector in bank.keep]
+    for label, colour, directions in (("Kept", KEPT, kept), ("Noise", NOISE, noise_directions)):
+        if len(directions):
+            axes.plot(np.deg2rad(directions), [rim] * len(directions), color=colour, label=label, **marks)
+    compass(axes)
+    rings = np.arange(-30, rim, 10)
+    axes.set_rgrids(rings, [f"{ring:+g} dB".replace("-", "−") if ring else "0 dB" for ring in rings], 195, fontsize=7.5)
+    axes.set_ylim(_POLAR_FLOOR_DB, rim)
