@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from dpanc.device.propagation import FreeField, MeasuredField
 from dpanc.dsp.arrays import Array, frozen_array
-from dpanc.dsp.spectra import decibels, frequency_response
+from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response
 from dpanc.errors import DeviceError
 from dpanc.formats.files import PathLike
 
@@ -167,14 +167,17 @@ class Device:
     def gain_limit(self) -> float:
         """The most that the drive may exceed the mean reference level, in dB, in any third-octave of diffuse sound.
 
-        Unless stated, it is 20 dB above the gain that matches the loudspeaker to the sound at the ear, in band.
+        Unless stated, it is 20 dB above the gain that matches the loudspeaker to the sound at the ear, in the octave
+        where that gain is highest. A loudspeaker's roll-off raises it by 15 dB at most over the band's mean.
         """
         if self.stated_gain_limit is not None:
             return self.stated_gain_limit
-        frequencies = np.linspace(*self.band, 64)
-        power = np.mean(np.abs(self.responses(self.field.directions(15), frequencies)) ** 2, axis=(0, 2))
-        speaker = np.mean(np.abs(self.secondary_response(frequencies)) ** 2)
-        return round(DEFAULT_HEADROOM_DB + float(decibels(power[-1], power[:-1].mean() * speaker)), 1)
+        frequencies = np.linspace(*self.band, 128)
+        power = np.mean(np.abs(self.responses(self.field.directions(15), frequencies)) ** 2, axis=0)
+        played = power[:-1].mean(axis=0) * np.abs(self.secondary_response(frequencies)) ** 2
+        octaves = fractional_octaves(frequencies)[1]
+        highest, mean = decibels(octaves @ power[-1], octaves @ played).max(), decibels(power[-1].sum(), played.sum())
+        return round(DEFAULT_HEADROOM_DB + float(min(highest, mean + 15)), 1)
 
     def responses(self, azimuths: ArrayLike, frequencies: Array, *, distance: float | None = None) -> Array:
         """Complex responses (A, K + 1, F) from (A,) degrees at (F,) hertz. The error microphone is last."""
