@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from types import MappingProxyType
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,11 +16,17 @@ from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response
 from dpanc.errors import DeviceError
 from dpanc.formats.files import PathLike
 
+Unit: TypeAlias = Literal["m", "cm", "mm"]
+
 MAX_CHANNELS = 128
+MAX_DIRECTIONS = 3_600
 MAX_FILTER_LENGTH = 65_536
 SAMPLE_RATES = (1_000, 768_000)
 DEFAULT_FILTER_SECONDS = 0.032
 DEFAULT_HEADROOM_DB = 20.0
+_PER_METRE = MappingProxyType({"m": 1, "cm": 100, "mm": 1000})
+_PLAUSIBLE_METRES = 2.5
+_FARTHEST_METRES = 100.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,35 +70,44 @@ class Device:
 
     @classmethod
     def load(cls, source: PathLike) -> "Device":
-        """A preset (`"ring6"`), or the path of a device file."""
-        from dpanc.device.presets import PRESETS
+        """A preset (`"ring6"`), or the path of a device file. Add `@48000` for the same hardware at that rate."""
+        from dpanc.device.presets import PRESETS, split_rate
 
-        if isinstance(source, str) and source in PRESETS:
-            return PRESETS[source]()
+        name, rate = split_rate(source)
+        if name in PRESETS:
+            return PRESETS[name]() if rate is None else PRESETS[name](sample_rate=rate)
         from dpanc.device.file import load_device
 
-        return load_device(source)
+        return load_device(name, rate)
 
     def save(self, path: PathLike) -> None:
         """Write a device file that `load` reads back."""
-        from dpanc.device.file import save_device
+        from dpanc.device.saving import save_device
 
         save_device(self, path)
 
     @classmethod
     def from_geometry(
-        cls, positions: ArrayLike, *, sample_rate: float, speed_of_sound: float = 343.0, **settings: Any
+        cls,
+        positions: ArrayLike,
+        *,
+        sample_rate: float,
+        speed_of_sound: float = 343.0,
+        unit: Unit | None = None,
+        **settings: Any,
     ) -> "Device":
         """Microphones in free air at `positions`, (K, 2 or 3) metres from the error microphone.
 
-        `settings` are those of `from_field`.
+        Positions beyond 2.5 m look like millimetres, and need their `unit`. `settings` are those of `from_field`.
         """
         places = frozen_array(positions, "positions", dimensions=(2,))
         if places.shape[1] not in (2, 3):
             raise DeviceError(f"positions must be (K, 2) or (K, 3), a row for each microphone, not {places.shape}")
         if not 50 <= speed_of_sound <= 10_000:
             raise DeviceError(f"the speed of sound is in metres per second, and cannot be {speed_of_sound:g}")
-        places = frozen_array(np.pad(places, ((0, 0), (0, 3 - places.shape[1]))), "positions", dimensions=(2,))
+        places = frozen_array(
+            np.pad(_in_metres(places, unit), ((0, 0), (0, 3 - places.shape[1]))), "positions", dimensions=(2,)
+        )
         return cls.from_field(FreeField(places, float(speed_of_sound)), sample_rate=sample_rate, **settings)
 
     @classmethod
@@ -102,7 +118,7 @@ class Device:
 
         `settings` are those of `from_field`.
         """
-        angles = frozen_array(azimuths, "azimuths", dimensions=(1,)) % 360
+        angles = frozen_array(azimuths, "azimuths", dimensions=(1,)) % 360 % 360  # twice: −1e-20 % 360 is 360
         to_references = frozen_array(references, "references", dimensions=(3,))
         to_error = frozen_array(error, "error", dimensions=(2,))
         if not len(angles) or to_references.shape[::2] != to_error.shape or len(to_error) != len(angles):
@@ -110,14 +126,18 @@ class Device:
                 f"azimuths {angles.shape}, references {to_references.shape} and error {to_error.shape} "
                 "must be (A,), (A, K, N) and (A, N)"
             )
-        if len(np.unique(angles.round(6))) < len(angles):
+        if len(angles) > MAX_DIRECTIONS:
+            raise DeviceError(f"{len(angles)} azimuths are over the limit of {MAX_DIRECTIONS}: give fewer")
+        if not to_error.size:
+            raise DeviceError("the responses have no taps: give at least one")
+        if len(np.unique(angles.round(6) % 360)) < len(angles):
             raise DeviceError("an azimuth appears twice: give one set of responses for each direction")
         order = np.argsort(angles)
         responses = np.concatenate([to_references, to_error[:, None]], axis=1)[order]
         field = MeasuredField(
             frozen_array(angles[order], "azimuths", dimensions=(1,)),
             frozen_array(responses, "responses", dimensions=(3,)),
-            _whole_rate(sample_rate),
+            whole_rate(sample_rate),
         )
         return cls.from_field(field, sample_rate=sample_rate, **settings)
 
@@ -136,8 +156,8 @@ class Device:
         channel_names: Sequence[str] | None = None,
     ) -> "Device":
         """`secondary_path` is (G,), or (S, G) for several fits. Defaults: 20–2500 Hz, and 32 ms of filter."""
-        rate = _whole_rate(sample_rate)
-        low, high = (20.0, min(2500.0, 0.4 * rate)) if band is None else band
+        rate = whole_rate(sample_rate)
+        low, high = default_band(rate) if band is None else band
         secondary = np.zeros((0, 1)) if secondary_path is None else secondary_path
         return cls(
             field,
@@ -216,7 +236,7 @@ class Device:
     def repacked(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> "Device":
         """The inverse of `unpacked`."""
         parts = settings | arrays
-        return cls.from_geometry(**parts) if "positions" in arrays else cls.from_responses(**parts)
+        return cls.from_geometry(**parts, unit="m") if "positions" in arrays else cls.from_responses(**parts)
 
     @cached_property
     def _digest(self) -> bytes:
@@ -236,7 +256,27 @@ class Device:
         return f"<Device {self.name!r}: {self.channels} references, {self.sample_rate} Hz, {self.filter_length} taps>"
 
 
-def _whole_rate(sample_rate: float) -> int:
+def default_band(sample_rate: int) -> tuple[float, float]:
+    """The paper's band, as far as the rate allows."""
+    return 20.0, min(2500.0, 0.4 * sample_rate)
+
+
+def _in_metres(positions: Array, unit: Unit | None) -> Array:
+    if unit is not None and unit not in _PER_METRE:
+        raise DeviceError(f"there is no unit {unit!r}: choose from {', '.join(_PER_METRE)}")
+    farthest = np.abs(positions).max(initial=0)
+    if unit is None and farthest > _PLAUSIBLE_METRES:
+        raise DeviceError(
+            f"the positions reach {farthest:g}, which looks like millimetres or centimetres: "
+            'state unit = "mm", "cm" or "m"'
+        )
+    if farthest / _PER_METRE[unit or "m"] > _FARTHEST_METRES:
+        raise DeviceError(f"a microphone is over {_FARTHEST_METRES:g} m away, the limit: check the positions' unit")
+    return positions / _PER_METRE[unit or "m"]
+
+
+def whole_rate(sample_rate: float) -> int:
+    """A device's sample rate, checked."""
     lowest, highest = SAMPLE_RATES
     if not (lowest <= sample_rate <= highest and sample_rate == int(sample_rate)):
         raise DeviceError(f"the sample rate must be whole hertz from {lowest} to {highest}, not {sample_rate}")

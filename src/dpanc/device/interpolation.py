@@ -54,7 +54,7 @@ def spline_weights(position: Array, gaps: Array, widest: float) -> Array:
 
 
 def interpolate(spectra: Array, steps: Array, weights: Array, frequencies: Array) -> Array:
-    """(B, C, F) from four neighbours' `spectra` (4, C, F), the delay `steps` (3, C) between them, and (B, 4) weights."""
+    """(B, C, F) from four neighbours' `spectra` (4, C, F), the delay `steps` (3, C) between them, and (B, 4) w_i."""
     delays = np.cumsum(np.vstack([np.zeros_like(steps[0]), steps]), axis=0) - steps[0]
     aligned = spectra * _phasors(delays, frequencies)
     blended = (weights @ aligned.reshape(4, -1).view(float)).view(complex).reshape(len(weights), *spectra.shape[1:])

@@ -1,13 +1,17 @@
 """Devices that come with the package."""
 
+import os
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
+from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
 
-from dpanc.device.core import Device
+from dpanc.device.core import Device, whole_rate
 from dpanc.dsp.delay import lagrange_delay
+from dpanc.formats.files import PathLike
 
 RING_RADIUS = 0.20
 RING_SPEAKER_DISTANCE = 0.06
@@ -28,4 +32,13 @@ def ring(microphones: int = 6, sample_rate: int = 8000) -> Device:
     )
 
 
-PRESETS: Mapping[str, Callable[[], Device]] = MappingProxyType({"ring6": ring})
+PRESETS: Mapping[str, Callable[..., Device]] = MappingProxyType({"ring6": ring})
+
+
+def split_rate(source: PathLike) -> tuple[str, int | None]:
+    """`ring6@48000` or `my.toml@16k` as a name and a rate."""
+    name = os.fspath(source)
+    found = re.fullmatch(r"(.+)@([0-9]{1,9}(?:\.[0-9]{1,3})?)(k?)(?:hz)?", name, re.IGNORECASE)
+    if not found or Path(name).exists():
+        return name, None
+    return found[1], whole_rate(round(float(found[2]) * (1000 if found[3] else 1), 6))
