@@ -163,6 +163,10 @@ class Clips(Sound):
     name: str
     paths: tuple[Path, ...]
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.paths
+
     def takes(self, sample_rate: int, rng: Generator, *, count: int, length: int) -> list[Take]:
         # A few fresh draws keep the chances even; the sweep after them finds the last usable file.
         *draws, start = rng.integers(len(self.paths), size=8).tolist()

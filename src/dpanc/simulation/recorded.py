@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
@@ -31,6 +32,10 @@ class AudioFile(Sound):
     @property
     def seconds(self) -> float:
         return self.recording.seconds
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.recording.path,)
 
     def takes(self, sample_rate: int, rng: Generator, *, count: int, length: int) -> list[Take]:
         whole = self.recording

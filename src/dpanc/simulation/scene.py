@@ -136,6 +136,11 @@ class Scene:
     def samples(self) -> int:
         return self._stage.samples
 
+    @property
+    def band(self) -> tuple[float, float]:
+        """The hertz within which there is sound."""
+        return self._stage.band
+
     @cached_property
     def true_device(self) -> Device:
         """The device with the secondary and feedback paths that the hardware really has. Score filters on this."""

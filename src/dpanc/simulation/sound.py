@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -24,6 +25,11 @@ class Sound(ABC):
         """The length of a sound that plays from a beginning, as a file does. None for one that goes on and on."""
         return None
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that it may read."""
+        return ()
+
     @abstractmethod
     def takes(self, sample_rate: int, rng: Generator, *, count: int, length: int) -> list[Take]:
         """`count` waveforms of one source, with no sample in common. They will be read about `length` at a time."""
@@ -38,6 +44,10 @@ class OneOf(Sound):
     """One of `sounds`, each with equal chance."""
 
     sounds: Sequence[Sound]
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(file for sound in self.sounds for file in sound.files)
 
     def takes(self, sample_rate: int, rng: Generator, *, count: int, length: int) -> list[Take]:
         return self.sounds[rng.integers(len(self.sounds))].takes(sample_rate, rng, count=count, length=length)
