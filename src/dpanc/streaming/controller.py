@@ -1,6 +1,7 @@
 """The streaming controller: estimation and filtering together."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from dpanc.dsp.arrays import Array
 from dpanc.errors import InputError
 from dpanc.methods.design import DEFAULT_WEIGHT
 from dpanc.methods.registry import MethodLike
+from dpanc.metrics import Scores, predict
 from dpanc.streaming.correction import PathCorrection
 from dpanc.streaming.ear import EarAnalyser
 from dpanc.streaming.guard import Guard
@@ -59,12 +61,14 @@ class Controller:
         self.taps = np.zeros((device.channels, device.filter_length))
         self._analyser = EarAnalyser(device)
         self._guard = Guard(self._analyser.in_band)
-        self._correction = PathCorrection(device, self._analyser)
+        self._correction = PathCorrection(device, self._analyser, self.tracker.estimator.adopt_secondary_path)
         # Recent references, drive and error microphone. The counts below are samples since the start.
-        self._memory = max(2 * self.tracker.hop + len(self._correction.path), 8 * self._analyser.samples)
+        self._memory = max(2 * self.tracker.hop + self._correction.longest_path, 8 * self._analyser.samples)
         self._tape = np.zeros((device.channels + 2, 3 * self._memory))
         self._origin = -self._memory  # at the tape's first column
         self._played = self._estimated = self._judged = self._observed = 0
+        hop, needed = self.tracker.hop, self.tracker.estimator.samples_needed
+        self._due = max(needed % hop or hop, hop // 4)  # so that the first bank comes as soon as it can
         self._believed_from = 0  # the error microphone has been sound, with no gap, from here to `_observed`
 
     @property
@@ -87,6 +91,19 @@ class Controller:
         return self._correction.path.copy()
 
     @property
+    def expected(self) -> Scores | None:
+        """The metrics predicted for the taps that are playing, if the method estimates the scene."""
+        if self.bank is None or self.bank.scene is None:
+            return None
+        found = replace(self.device, secondary_paths=self._correction.path[None])
+        return predict(self.taps, found, self.bank.scene).scores()
+
+    @property
+    def samples_to_next_bank(self) -> int:
+        """Without `observe`, a block of up to this many samples is played by one bank."""
+        return self._due - self._played if self._due > self._played else self.tracker.hop
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What the user should know now, such as a dead microphone or noise from the kept direction."""
         return (*self.tracker.notes, *(self.bank.notes if self.bank else ()), *((MUTED_NOTE,) * self.muted))
@@ -97,14 +114,14 @@ class Controller:
         samples, hop = references.shape[1], self.tracker.hop
         if samples <= hop and 0 < self._observed == self._played:
             # Estimate between blocks, where the error microphone is known up to the last sample.
-            if self._played - self._estimated + samples // 2 >= hop:
+            if self._played + samples // 2 >= self._due and self._played > self._estimated:
                 self._estimate()
             return self._play(references).copy()
         drive, done = np.empty(samples), 0
         while done < samples:
-            if self._played - self._estimated >= hop:
+            if self._played >= self._due:
                 self._estimate()
-            stop = min(samples, done + hop - (self._played - self._estimated))
+            stop = min(samples, done + self._due - self._played)
             drive[done:stop], done = self._play(references[:, done:stop]), stop
         return drive
 
@@ -148,10 +165,10 @@ class Controller:
             played = np.convolve(self._tape[_DRIVE, start + 1 - len(path) : stop], path, "valid")
             error = self._tape[_ERROR, start:stop] - played
         self.tracker.feed_hop(self._tape[:_DRIVE, start:stop], error)
-        self._estimated = self._played
-        if (bank := self.tracker.estimate()) is not None:
-            self.bank = bank
+        self._estimated, self._due = self._played, self._played + self.tracker.hop
+        if self.tracker.ready:
             self._correction.refit()
+            self.bank = self.tracker.estimate()
             self._load()
 
     def _supervise(self) -> None:
@@ -173,12 +190,12 @@ class Controller:
             logger.warning(MUTED_NOTE)
             self._correction.restart(1.0)
         elif not guard.muted:
-            self._correction.restart(1 / guard.effect if guard.effect > 1.5 else 1.0)
+            self._correction.restart(guard.effect if guard.effect > 1.5 else 1.0)
         self._load()
 
     def _load(self) -> None:
         if self.bank is None:
             return
         self.taps = self._guard.gain * self._correction.corrected(self.bank.taps)
-        self.runtime.allow_gain(max(self._correction.peak_gain, 1.0))
+        self.runtime.allow_gain(max(self._correction.gain, 1.0))
         self.runtime.load(self.taps)

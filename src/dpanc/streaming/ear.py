@@ -12,7 +12,7 @@ from dpanc.streaming.kernel import LARGEST_SAMPLE
 FRAME_SECONDS = 0.032
 _GROUP_BINS = 4
 _PLAUSIBLE_SWING = (3e-3, 30.0)  # of the expected swing: below, the microphone is dead; above, it is a glitch
-_TINY = 1e-30
+TINY = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,8 @@ class EarAnalyser:
         self.in_band = in_band(self.frequencies, device.band)
         self._window = np.hanning(self.samples + 1)[:-1]
         self._secondary = device.secondary_response(self.frequencies)
-        powers = np.abs(device.responses(device.field.directions(15), self.frequencies)) ** 2 + _TINY
+        powers = power(device.responses(device.field.directions(15), self.frequencies))
+        powers += 1e-8 * powers.mean(axis=(0, 2), keepdims=True) + TINY
         ratios = np.log(powers[:, -1:] / powers[:, :-1])
         self._ear_ratio = np.exp(ratios.mean(axis=0))
         # Trust the microphones whose level follows the ear's from every side: on a head, those of the same ear.

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from dpanc.dsp.arrays import Array
-from dpanc.streaming.ear import EarFrame, power, smoothed
+from dpanc.streaming.ear import TINY, EarFrame, power, smoothed
 
 LOUDER_DB = 1.5
-LOUDER_FRAMES = 4  # 128 ms: longer than a bank stays wrong after its noise has jumped
+_STRIKES = 3.5  # four frames, 128 ms: longer than a bank stays wrong after its noise has jumped
+_DB_PER_STRIKE = 4.0  # a frame that is louder than this counts for more
 PROBE_GAIN = 0.08  # at worst 0.7 dB louder
 _PROBE_PAIRS = (4, 64)
 _REST_FRAMES = 32
@@ -28,7 +29,8 @@ class Guard:
 
     def __init__(self, in_band: Array) -> None:
         self.gain, self.effect = 1.0, 1.0
-        self._in_band = in_band
+        self._in_band = in_band.astype(float)
+        self._regions = (self._in_band, 1 - self._in_band)
         self._strikes = 0.0
         self._resting = self._next_rest = self._calm = 0
         self._regressions: list[float] = []
@@ -50,8 +52,8 @@ class Guard:
 
     def _watch(self, frame: EarFrame) -> bool:
         heard = power(frame.heard)
-        louder = self._louder(frame, heard, self._in_band) or self._louder(frame, heard, ~self._in_band)
-        if not louder:
+        rise = max(self._rise(frame, heard, bins) for bins in self._regions)
+        if not rise:
             # A pause in the noise is no sign that control works, so the strikes outlast it.
             helped = 2 * (heard @ self._in_band) < frame.expected @ self._in_band
             self._strikes *= 0.0 if helped else 0.95
@@ -59,25 +61,25 @@ class Guard:
             if self._calm > _LONGEST_REST:
                 self._next_rest = 0
             return True
-        self._strikes += 1
-        if self._strikes > LOUDER_FRAMES - 0.5:
+        self._strikes += max(rise / _DB_PER_STRIKE, 1)
+        if self._strikes > _STRIKES:
             self._strikes, self._calm = 0.0, 0
             self._rest(self._next_rest)
             self._next_rest = min(max(2 * self._next_rest, _REST_FRAMES), _LONGEST_REST)
         return False
 
-    def _louder(self, frame: EarFrame, heard: Array, bins: Array) -> bool:
-        """Whether the ear is louder in these bins than it would be by itself, and the drive is the cause."""
+    def _rise(self, frame: EarFrame, heard: Array, bins: Array) -> float:
+        """By how many dB the drive has made the ear louder in these bins; 0 if little, or if it is not the cause."""
         level = heard @ bins
         expected = max(frame.expected @ bins, 0.1 * frame.expected.sum())
         if level < 10 ** (LOUDER_DB / 10) * expected:
-            return False
+            return 0.0
         played = power(frame.played) * bins
         if played.sum() < 0.1 * expected:
-            return False
+            return 0.0
         coherence = power(smoothed(frame.heard * frame.played.conj() * bins))
-        coherence /= smoothed(played) * smoothed(heard * bins) + np.finfo(float).tiny
-        return bool(coherence @ (heard * bins) > 0.5 * level)
+        coherence /= smoothed(played) * smoothed(heard * bins) + TINY
+        return 10 * math.log10(level / expected) if coherence @ (heard * bins) > 0.5 * level else 0.0
 
     def _probe(self, frame: EarFrame) -> None:
         drive, spectrum = frame.played / self.gain, smoothed(frame.expected)

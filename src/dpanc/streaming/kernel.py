@@ -39,9 +39,12 @@ def screened_swing(block: Array, watch: Array, fault: int) -> Array:
                 loudest = abs(block[k, n])
         for k in range(channels):
             sample = block[k, n]
-            watch[k, 1] = watch[k, 1] + 1 if lifeless(sample, watch[k, 0], loudest) else 0.0
-            watch[k, 0] = sample
-            if watch[k, 1] >= fault or not abs(sample) <= LARGEST_SAMPLE:
+            if abs(sample) <= LARGEST_SAMPLE:
+                watch[k, 1] = watch[k, 1] + 1 if lifeless(sample, watch[k, 0], loudest) else 0.0
+                watch[k, 0] = sample
+            else:
+                watch[k, 1] = fault
+            if watch[k, 1] >= fault:
                 highest[k] = np.inf
             else:
                 lowest[k], highest[k] = min(lowest[k], sample), max(highest[k], sample)
@@ -65,15 +68,15 @@ def run_samples(
 ) -> None:
     """Turn columns `start` to `stop` of the references `tape[:K]` into the drive `tape[K]`.
 
-    The references are left as the filters saw them, with the feedback taken out.
+    The references are left as the filters saw them, with the feedback taken out, or as NaN where they are faulty.
 
     Args:
         banks: (2, K, L) the old and the new taps, reversed in time.
         history: (K, 2L) past samples, stored twice so that the last L are always contiguous.
-        watch: (K, 3) for each channel: whether a bank uses it, its previous sample, and its run of lifeless samples.
-        feedback: (N, K) what a drive sample adds to the next N references: minus the modelled feedback paths, plus
-            the true ones in a simulated loop.
-        echoes: (max(N, 1), K) a ring of what past drive samples add to the coming references.
+        watch: (K, 3) for each channel: whether the new bank uses it, its previous sample, and its run of lifeless samples.
+        feedback: (N, K) the modelled paths to the references from a delay of one sample on, or (N, 2K) in a simulated
+            loop, with the true paths after them.
+        echoes: (max(N, 1), 2K) a ring of what past drive samples add to the coming references, by both sets of paths.
     """
     channels, length = banks.shape[1], banks.shape[2]
     old, new = banks[0], banks[1]
@@ -82,8 +85,8 @@ def run_samples(
     for n in range(start, stop):
         loudest = second = 0.0
         for k in range(channels):
-            tape[k, n] += echoes[echo, k]
-            echoes[echo, k] = 0.0
+            if tape[k, n]:  # a simulated microphone that is dead does not hear the loudspeaker either
+                tape[k, n] += echoes[echo, channels + k]
             size = abs(tape[k, n])
             if size <= LARGEST_SAMPLE:
                 second = max(second, min(size, loudest))
@@ -96,7 +99,10 @@ def run_samples(
                 watch[k, 2] = min(watch[k, 2] + 1, fault) if lifeless(sample, watch[k, 1], loudest) else 0.0
             if watch[k, 0] and watch[k, 2] == fault:
                 state[WAIT] = length
-            watch[k, 1] = history[k, place] = history[k, place + length] = sample
+            watch[k, 1] = sample
+            history[k, place] = history[k, place + length] = sample - echoes[echo, k]
+            tape[k, n] = sample - echoes[echo, k] if watch[k, 2] < fault else np.nan
+            echoes[echo, k] = echoes[echo, channels + k] = 0.0
 
         wanted = np.float64(fir_sample(new, history, place + length))
         if state[FADED] < fade:
@@ -122,7 +128,7 @@ def run_samples(
         place = place + 1 if place + 1 < length else 0
         echo = ahead = echo + 1 if echo + 1 < len(echoes) else 0
         for delay in range(len(feedback)):
-            for k in range(channels):
-                echoes[ahead, k] += feedback[delay, k] * drive
+            for path in range(feedback.shape[1]):
+                echoes[ahead, path] += feedback[delay, path] * drive
             ahead = ahead + 1 if ahead + 1 < len(echoes) else 0
     state[CLOCK] += stop - start

@@ -109,7 +109,7 @@ class Runtime:
         old[:] = new + np.float32(1 - self._state[kernel.FADED] / self.protection.fade) * (old - new)
         new[:, : -values.shape[1]] = 0
         new[:, -values.shape[1] :] = values[:, ::-1]
-        self._watch[:, 0] = self._banks.any(axis=(0, 2))
+        self._watch[:, 0] = new.any(axis=1)
         self._state[kernel.FADED] = 0
 
     def allow_gain(self, gain: float) -> None:
@@ -118,12 +118,13 @@ class Runtime:
 
     def simulate_feedback(self, paths: Array | None) -> None:
         """Let the drive reach the references through the true (K, N) `paths`, as it would through the air."""
-        given = [(sign, part) for sign, part in ((1, paths), (-1, self.device.feedback_paths)) if part is not None]
-        net = np.zeros((max([part.shape[1] for _, part in given], default=1), self.device.channels))
-        for sign, part in given:
-            net[: part.shape[1]] += sign * part.T
-        self._feedback = net[1:]  # a drive sample cannot reach the references that it was computed from
-        self._echoes = np.zeros((max(len(self._feedback), 1), self.device.channels))
+        channels, modelled = self.device.channels, self.device.feedback_paths
+        sets = [np.zeros((channels, 1)) if modelled is None else modelled, *([] if paths is None else [paths])]
+        length = max(part.shape[1] for part in sets)
+        padded = np.vstack([np.pad(part, ((0, 0), (0, length - part.shape[1]))) for part in sets])
+        # A drive sample cannot reach the references that it was computed from.
+        self._feedback = np.array(padded.T[1:], order="C")
+        self._echoes = np.zeros((max(length - 1, 1), 2 * channels))
 
     def process(self, block: ArrayLike) -> Array:
         """The next (K, n) references give the next (n,) samples of the drive."""

@@ -28,10 +28,11 @@ logger = logging.getLogger("dpanc")
 class Tracker:
     """Follows a scene, one hop of `interval` seconds at a time.
 
-    A hop in which a microphone fails is left out. A microphone that fails in two hops within 0.6 s gets no taps until
-    it has been sound for that long.
+    A hop in which a microphone fails is left out. A microphone that is still failing at the end of the hop, or fails
+    twice within 0.6 s, gets no taps until it has been sound for that long.
 
     Attributes:
+        estimator: the method's own.
         hop: samples between estimates.
         working: (K,) False for a microphone that is left out.
         faults: how many hops were left out.
@@ -56,7 +57,7 @@ class Tracker:
         self.hop = round(interval * device.sample_rate)
         self.working = np.ones(device.channels, bool)
         self.faults = 0
-        self._estimator = self.method.estimator(device, tracking=True)
+        self.estimator = self.method.estimator(device, tracking=True)
         self._fault_samples = fault_samples(device.sample_rate)
         self._probation = max(round(PROBATION_SECONDS * device.sample_rate), 2 * self.hop)
         self._sound_for = np.full(device.channels, self._probation)
@@ -71,16 +72,25 @@ class Tracker:
 
     @keep.setter
     def keep(self, directions: Directions) -> None:
-        sectors = as_sectors(directions)
-        self.method.check(sectors, self.weight)
-        for sector in sectors:  # refuse a direction that the device has no responses for now, not in mid-stream
-            self.device.responses(sector.azimuths(5), np.array(self.device.band))
-        self._keep, self._stale = sectors, True
+        self._keep, self._stale = self.require_keepable(directions), True
+
+    @property
+    def ready(self) -> bool:
+        """Whether there is enough sound for a bank, and anything has changed since the last one."""
+        return self._stale and bool(self.working.any()) and self._fed >= max(self.estimator.samples_needed, 1)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """One line for each microphone that is left out."""
         return tuple(map(self._failure, np.flatnonzero(~self.working)))
+
+    def require_keepable(self, directions: Directions) -> Keep:
+        """Refuse now, and not in mid-stream, directions that the method or the device cannot serve."""
+        sectors = as_sectors(directions)
+        self.method.check(sectors, self.weight)
+        for sector in sectors:
+            self.device.responses(sector.azimuths(5), np.array(self.device.band))
+        return sectors
 
     def feed(self, block: ArrayLike) -> None:
         """Take (K, n) references at the device's rate, for any n."""
@@ -106,19 +116,19 @@ class Tracker:
             self.faults += 1
             return
         references[faulty] = 0
-        self._estimator.feed(references, error)
+        self.estimator.feed(references, error)
         self._fed += references.shape[1]
         self._stale = True
 
     def estimate(self) -> FilterBank | None:
-        """A new bank, or None if there is too little sound yet or nothing has changed since the last one."""
-        if not (self._stale and self.working.any()) or self._fed < max(self._estimator.samples_needed, 1):
+        """A new bank, or None unless `ready`."""
+        if not self.ready:
             return None
         self._stale = False
-        return without_howl(self._estimator.bank(self._keep, float(self.weight), self.working))
+        return without_howl(self.estimator.bank(self._keep, float(self.weight), self.working))
 
     def _judge(self, faulty: Array, samples: int) -> None:
-        failed = faulty & (self._sound_for < self._probation)
+        failed = faulty & ((self._sound_for < self._probation) | (self._watch[:, 1] >= self._fault_samples))
         self._sound_for = np.where(faulty, 0, self._sound_for + samples)
         working = (self.working & ~failed) | (self._sound_for >= self._probation)
         if (working != self.working).any():
