@@ -20,6 +20,7 @@ FIRST_LEVEL_DB = -50.0
 LEVEL_STEP_DB = 15.0
 INPUT_CEILING_DB = -6.0
 _CLIPPING = 0.999
+_ATTEMPTS = 3
 _BUFFER_SECONDS = 0.1  # nothing here needs low latency, and a long buffer rides out a busy host
 _STALL_SECONDS = 10.0
 _POLL_SECONDS = 0.1
@@ -124,6 +125,7 @@ class Capture:
     def __init__(self, card: AudioDevice, inputs: Sequence[int], sample_rate: int) -> None:
         self.card, self.inputs, self.sample_rate = card, list(inputs), sample_rate
         self.dropouts = 0
+        self._stalled = False
         self._queue: queue.SimpleQueue[Array] = queue.SimpleQueue()
         self._queued = self._taken = 0  # each has one writer, so neither needs a lock
 
@@ -151,7 +153,6 @@ class Capture:
             raise SoundCardError(
                 f"cannot open audio device {self.card.name!r}: {failure.args[0]}; close whatever is using it"
             ) from failure
-        self._stalled = False
         try:
             yield self._blocks(stream)
         finally:
@@ -208,7 +209,7 @@ def play_and_record(
     level = min(FIRST_LEVEL_DB, max_level_db)
     while True:
         gain = 10 ** (level / 20) / float(np.abs(sound).max())
-        recorded = _one_pass(gain * sound, Capture(card, inputs, sample_rate), list(outputs))
+        recorded = _unbroken_pass(gain * sound, card, inputs, outputs, sample_rate)
         peaks = np.abs(recorded).max(axis=1)
         if not peaks.max() < _CLIPPING:
             raise SoundCardError(
@@ -220,6 +221,15 @@ def play_and_record(
         if step < 1:
             return Take(recorded, gain, level)
         level += step
+
+
+def _unbroken_pass(sound: Array, card: AudioDevice, inputs: Sequence[int], outputs: Sequence[int], rate: int) -> Array:
+    for _ in range(_ATTEMPTS):
+        capture = Capture(card, inputs, rate)
+        recorded = _one_pass(sound, capture, list(outputs))
+        if not capture.dropouts:
+            return recorded
+    raise SoundCardError("the sound card keeps dropping samples, which spoils the timing: close other programs")
 
 
 def _one_pass(sound: Array, capture: Capture, outputs: list[int]) -> Array:
@@ -237,8 +247,6 @@ def _one_pass(sound: Array, capture: Capture, outputs: list[int]) -> Array:
         while heard < len(sound):
             pieces.append(next(blocks))
             heard += pieces[-1].shape[1]
-        if capture.dropouts:
-            raise SoundCardError("the sound card dropped samples, which spoils the timing: close other programs, retry")
     return np.concatenate(pieces, axis=1)[:, : len(sound)]
 
 
