@@ -21,19 +21,25 @@ def delay_steps(impulse_responses: Array, sample_rate: float) -> Array:
     """Seconds by which each of (A, C, N) responses arrives later at the next azimuth, round the circle: (A, C)."""
     n_fft = 1 << (2 * impulse_responses.shape[-1] + 15).bit_length()
     bins = int(n_fft * min(0.4, _ALIGNMENT_HERTZ / sample_rate)) + 2
-    lags = 1 << (_OVERSAMPLING * bins // 2).bit_length()
     taper = np.cos(np.linspace(0, np.pi / 2, bins))
     steps = np.empty(impulse_responses.shape[:2])
     for channel in range(impulse_responses.shape[1]):
         spectra = np.fft.rfft(impulse_responses[:, channel], n_fft)[:, :bins]
         cross = np.roll(spectra, -1, axis=0) * spectra.conj()
         # Half whitening keeps an ear canal's resonance from making the peak slip by one of its periods.
-        correlation = np.fft.irfft(taper * cross / np.sqrt(np.abs(cross) + 1e-300), lags)
-        peak = correlation.argmax(axis=1)
-        before, top, after = (correlation[np.arange(len(peak)), (peak + shift) % lags] for shift in (-1, 0, 1))
-        vertex = peak + (after - before) / (2 * (2 * top - before - after) + 1e-300)
-        steps[:, channel] = ((vertex + lags / 2) % lags - lags / 2) * n_fft / lags / sample_rate
+        steps[:, channel] = peak_delay(taper * cross / np.sqrt(np.abs(cross) + 1e-300), sample_rate / n_fft)
     return steps
+
+
+def peak_delay(cross_spectra: Array, spacing: float, *, either_sign: bool = False) -> Array:
+    """(B,) seconds at which the correlations of (B, F) spectra peak. Their bins are `spacing` hertz apart, from 0."""
+    lags = 1 << (_OVERSAMPLING * cross_spectra.shape[1] // 2).bit_length()
+    correlation = np.fft.irfft(cross_spectra, lags)
+    correlation = np.abs(correlation) if either_sign else correlation
+    peak = correlation.argmax(axis=1)
+    before, top, after = (correlation[np.arange(len(peak)), (peak + shift) % lags] for shift in (-1, 0, 1))
+    vertex = peak + (after - before) / (2 * (2 * top - before - after) + 1e-300)
+    return np.asarray(((vertex + lags / 2) % lags - lags / 2) / lags / spacing)
 
 
 def spline_weights(position: Array, gaps: Array, widest: float) -> Array:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, AliasChoices, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, field_validator, model_validator
 
 from dpanc.device.core import MAX_FILTER_LENGTH, SAMPLE_RATES, Unit
 from dpanc.formats.settings import Settings
@@ -10,6 +10,7 @@ from dpanc.formats.tables import DecimalMark
 
 FORMAT_VERSION = 1
 LONGEST_DELAY = 0.05
+UNANSWERED = "?"
 
 
 def _in_seconds(delay: float) -> float:
@@ -25,7 +26,18 @@ Index: TypeAlias = Annotated[int, Field(ge=0, lt=1 << 31)]
 Axis: TypeAlias = Literal["direction", "fit", "channel", "tap"]
 
 
-class Source(Settings):
+class _Drafted(Settings):
+    """A table in which `dpanc device init` may have left questions."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _answered(cls, value: Any) -> Any:
+        if value == UNANSWERED:
+            raise ValueError(f'this is still open: put your answer in place of "{UNANSWERED}"')
+        return value
+
+
+class Source(_Drafted):
     """Impulse responses in files. Text in `sample_rate` or `names` is the name of a variable there."""
 
     file: str | Annotated[list[str], Field(min_length=1)] | None = None
@@ -72,7 +84,7 @@ class SecondarySource(LoudspeakerSource):
         return self
 
 
-class Geometry(Settings):
+class Geometry(_Drafted):
     """Microphones in free air. Text in `positions` is the path of a table."""
 
     positions: list[list[float]] | str
