@@ -1,0 +1,161 @@
+"""A method as it enters a comparison: its label, its weight, and where it came from."""
+
+import hashlib
+import inspect
+from dataclasses import dataclass, fields, is_dataclass, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dpanc.device import Device
+from dpanc.directions import as_sectors
+from dpanc.dsp.arrays import Array
+from dpanc.errors import FileError, InputError
+from dpanc.experiments.cases import Case, longest_bank
+from dpanc.experiments.oracle import Oracle
+from dpanc.formats.files import PathLike
+from dpanc.methods.base import Method, Observation
+from dpanc.methods.design import DEFAULT_WEIGHT, design
+from dpanc.methods.mixture import MixtureFit, MixtureMethod
+from dpanc.methods.network import Network, load_model
+from dpanc.methods.registry import BUILT_IN, MethodLike, import_object, resolve_method
+
+COLUMNS = ("method", "recipe", "corpus")
+
+
+def control_off(observation: Observation) -> Array:
+    """No control, as a method."""
+    return np.zeros((observation.device.channels, 1))
+
+
+_EVALUATION_ONLY = {"oracle": Oracle(), "off": control_off}
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A row of the results. `recipe` and `corpus` say how a trained model was made."""
+
+    label: str
+    method: MethodLike
+    weight: float = DEFAULT_WEIGHT
+    recipe: str = ""
+    corpus: str = ""
+
+    @classmethod
+    def of(cls, method: "MethodLike | Entrant", weight: float = DEFAULT_WEIGHT) -> "Entrant":
+        """Labelled by its name and by the options that it changes."""
+        if isinstance(method, Entrant):
+            return method
+        if isinstance(method, str):
+            label, method = method, _EVALUATION_ONLY.get(method, method)
+        else:
+            label = _describe(resolve_method(method))
+        if isinstance(found := resolve_method(method), Network):
+            model = found.model_for(weight)
+            return cls(label, method, model.weight, model.recipe, model.corpus)
+        return cls(label, method, weight)
+
+    @classmethod
+    def of_model(cls, path: PathLike, name: str = "Network") -> "Entrant":
+        """A trained network, at the weight that it was trained for."""
+        model = load_model(path)
+        method = Network(model=Path(path).absolute())
+        return cls(f"{name}, λ = {model.weight:g}", method, model.weight, model.recipe, model.corpus)
+
+    @property
+    def origin(self) -> str:
+        """Its recipe and corpus in words."""
+        if self.recipe:
+            return f"recipe {self.recipe}, on {self.corpus}"
+        return "no training" if self.built_in else "your own"
+
+    @property
+    def columns(self) -> tuple[str, str, str]:
+        """The cells under `COLUMNS` that begin each of its rows in a CSV file."""
+        return self.label, self.recipe, self.corpus
+
+    def at_weight(self, weight: float) -> "Entrant":
+        """The same method asked for this λ, with a label that says so."""
+        return replace(Entrant.of(self.method, weight), label=f"{self.label}, λ = {weight:g}")
+
+    def require_fits(self, device: Device) -> None:
+        """Refuse at once what would fail on every case."""
+        method = self.resolved()
+        method.check(as_sectors(0), self.weight)
+        if isinstance(method, Network):
+            method.model_for(self.weight).require_fits(device)
+
+    def resolved(self) -> Method:
+        return resolve_method(self.method)
+
+    @property
+    def hears_error(self) -> bool:
+        """Whether it is given the error microphone: a method that needs it, or a function, which cannot say."""
+        definition = self._definition
+        is_method = isinstance(definition, type) and issubclass(definition, Method)
+        return self.resolved().needs_error_microphone or not is_method
+
+    @property
+    def built_in(self) -> bool:
+        return str(self._definition.__module__).startswith("dpanc.")
+
+    def source_digest(self) -> str:
+        """Changes when the file that defines the method does."""
+        try:
+            return hashlib.sha256(Path(inspect.getfile(self._definition)).read_bytes()).hexdigest()
+        except (OSError, TypeError):  # typed at a prompt
+            return ""
+
+    def attempt(self, case: Case, fits: dict[float, MixtureFit]) -> Array | str:
+        """Its `taps`, or else one line on what it raised."""
+        try:
+            return self.taps(case, fits)
+        except Exception as failure:  # a user's method may raise anything
+            return " ".join(f"{type(failure).__name__}: {failure}".split())
+
+    def taps(self, case: Case, fits: dict[float, MixtureFit]) -> Array:
+        """The taps that it designs for a case. `fits` holds the decompositions made for this case, by r_β."""
+        method, device, seen = self.resolved(), case.device, case.observed
+        if isinstance(method, Oracle):
+            return method.taps(device, seen.noise, seen.desired, self.weight)
+        if isinstance(method, MixtureMethod):
+            if method.r_beta not in fits:
+                working = np.ones(device.channels, bool)
+                observation = Observation(seen.references, seen.error, device, as_sectors(case.stated), 0, working)
+                fits[method.r_beta] = MixtureFit(observation, method.r_beta)
+            return method.bank(fits[method.r_beta]).taps
+        sound = seen.mixture.copy()  # a method may write into what it is given
+        error = sound[-1] if self.hears_error else None
+        bank = design(
+            sound[:-1], device.sample_rate, device, keep=case.stated, method=method, weight=self.weight, error=error
+        )
+        if bank.taps.shape[1] > longest_bank(device):
+            raise InputError(
+                f"its bank has {bank.taps.shape[1]} taps, where the device has {device.filter_length}: "
+                "give every method that many with --taps"
+            )
+        return bank.taps
+
+    @property
+    def _definition(self) -> Any:
+        """The method's function or class."""
+        found = import_object(BUILT_IN.get(self.method, self.method)) if isinstance(self.method, str) else self.method
+        return found if inspect.isfunction(found) or inspect.isclass(found) else type(found)
+
+
+def models_in(place: Path) -> list[Path]:
+    """A model's file, or the models in a folder, by rising weight."""
+    if not (paths := sorted(place.glob("*.onnx")) if place.is_dir() else [place]):
+        raise FileError(f"{place} holds no .onnx file: give the folder that `dpanc train` wrote")
+    return sorted(paths, key=lambda path: load_model(path).weight)
+
+
+def _describe(method: Method) -> str:
+    """Its name, and the numbers among its options that differ from the defaults."""
+    usual = {one.name: one.default for one in fields(method)} if is_dataclass(method) else {}
+    changed = {
+        name: value for name in usual if isinstance(value := getattr(method, name), Real) and value != usual[name]
+    }
+    return " ".join([method.name, *(f"{name}={value:g}" for name, value in changed.items())])
