@@ -52,6 +52,8 @@ def command(
     if scene_file is None:
         if ear is None:
             raise InputError("name a device, as in --device ring6, or give a scene file")
+        if not (desired or noise):
+            raise InputError("name at least one source, as in --desired talker.wav@0 --noise engine@90")
         scene = Scene(ear, desired or (), noise or (), **settings)
     elif desired or noise:
         raise InputError("give the sources in the scene file or with --desired and --noise, not both")

@@ -126,7 +126,8 @@ class Recordings(Corpus):
             members = sorted({clip.recording for clip in self.clips if clip.group == group})
             parts = [[name for name in members if home[name] == part] for part in range(len(shares))]
             for index, part in enumerate(parts):
-                if not part and len(donor := max(parts, key=len)) > (index > 0):
+                donor = max(parts, key=len)
+                if not part and len(donor) > (1 if index else 0):  # a lone recording goes to the first part
                     part.append(donor.pop())
                     home[part[0]] = index
         return tuple(

@@ -83,7 +83,7 @@ def _recording(path: Path) -> str:
 def _plain_clip(path: Path, trail: tuple[str, ...]) -> Clip:
     """The innermost folder named for a group gives the group, and the file's own folder the label."""
     recording = _recording(path)
-    if recording.startswith("librispeech:"):
+    if path.stem.split("-")[:-1] == list(path.parts[-3:-1]) and path.suffix == ".flac":  # LibriSpeech: reader/chapter/
         return Clip(path, "speech", "speech", recording, "CC BY 4.0")
     names = (name.lower().removesuffix("s") for name in reversed(trail))
     group = next((_CLASS_GROUPS.get(name, name) for name in names if name in GROUPS or name in _CLASS_GROUPS), "noise")

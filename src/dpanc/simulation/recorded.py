@@ -10,12 +10,13 @@ from numpy.random import Generator
 
 from dpanc.dsp.arrays import Array, real_array
 from dpanc.dsp.resample import resample, resample_blocks
-from dpanc.errors import InputError
+from dpanc.errors import FileError, InputError
 from dpanc.formats.audio import Recording
 from dpanc.simulation.sound import FADE_SECONDS, OneOf, Sound, Take, faded, gate
 
 SHORTEST_SECONDS = 0.04
 _HELD_SECONDS = 30.0  # a file this short is read once, however often it loops
+_LOUDEST = 1e12  # the energy of more would overflow single precision
 _FRAME_SECONDS = 0.02
 _PAUSE_FRAMES = 10  # a gap this long is a pause; a shorter one is part of the rhythm
 _PAUSE_POWER = 10 ** (-20 / 10)  # against the clip's mean
@@ -52,6 +53,8 @@ def _looped(part: Recording, sample_rate: int) -> Take:
         for block in part.blocks():
             positions = position + np.arange(block.shape[1])
             position += block.shape[1]
+            if np.abs(block).max() > _LOUDEST:
+                raise FileError(f"{part.path} holds values far beyond full scale: scale it to within ±1")
             yield block.mean(axis=0, keepdims=True) * gate(positions, 0, part.samples, FADE_SECONDS * part.sample_rate)
 
     def once() -> Iterator[Array]:

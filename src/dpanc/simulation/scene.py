@@ -23,6 +23,7 @@ from dpanc.simulation.track import ROOM_DISTANCE, Stage, track
 
 MAX_SECONDS = 86_400.0
 MAX_SOURCES = 10_000
+MAX_SOURCES_AT_ONCE = 500
 MAX_REALIZATIONS = 16
 MAX_WHOLE_BYTES = 4 << 30
 _HELD_BYTES = 16 << 20  # a scene this small is not rendered a second time once its levels are known
@@ -194,11 +195,11 @@ class Scene:
         n_fft = noise_frame(stage.chunk)
         band = passband(fft.rfftfreq(n_fft, 1 / rate), stage.band)
         hiss = Tape(shaped_noise(np.random.default_rng(hiss_seed), band, n_fft, shape))
-        for index, parts in enumerate(zip(*(held or tracks()), strict=True)):
-            first = index * stage.chunk
+        playing = [iter(one) for one in held or tracks()]
+        for first in range(0, self.samples, stage.chunk):
             length = min(stage.chunk, self.samples - first)
-            desired = _sum(parts[:kept], gains[:kept], (count, 1 + (self.room is not None), shape[1], length))
-            noise = _sum(parts[kept:], gains[kept:], (count, 1, shape[1], length))
+            desired = _sum(playing[:kept], gains[:kept], (count, 1 + (self.room is not None), shape[1], length))
+            noise = _sum(playing[kept:], gains[kept:], (count, 1, shape[1], length))
             if hiss_gains is not None:
                 noise[:, 0] += hiss.read(length) * hiss_gains
             if (alive := self.hardware.alive(self.device, first, length)) is not None:
@@ -236,7 +237,9 @@ class Scene:
 
     def _check(self) -> None:
         if not 1 <= len(self.sources) <= MAX_SOURCES:
-            raise InputError(f"a scene needs 1 to {MAX_SOURCES:,} sources: give desired or noise ones, as in engine@90")
+            raise InputError(
+                f"a scene has 1 to {MAX_SOURCES:,} sources, not {len(self.sources):,}: give them as engine@90"
+            )
         for name, value in (("snr", self.snr), ("sensor_snr", self.sensor_snr), ("level", self.level)):
             if value is not None and not abs(value) <= MAX_LEVEL_DB:
                 raise InputError(f"the scene's {name} must be within ±{MAX_LEVEL_DB:g} dB, not {value:g}")
@@ -248,7 +251,13 @@ class Scene:
             self.room.require_device(stage.device)
         field = stage.device.field
         reach = stage.crossing * field.speed_of_sound if isinstance(field, FreeField) else 0.0
+        if len(self.sources) > MAX_SOURCES_AT_ONCE:
+            starts, stops = np.sort([(source.start, source.stop + 10) for source in self.sources], axis=0).T
+            if np.max(np.arange(len(starts)) - np.searchsorted(stops, starts)) >= MAX_SOURCES_AT_ONCE:
+                raise InputError(f"at most {MAX_SOURCES_AT_ONCE} sources can sound within 10 s: use fewer")
         for source in self.sources:
+            if source.distance and not (self.room or isinstance(field, FreeField)):
+                raise InputError(f"{source} has a distance, but measured responses hold only their own: leave it out")
             if source.start * self.device.sample_rate > self.samples - 1:
                 raise InputError(f"{source} starts at {source.start:g} s, after the scene ends: lengthen the duration")
             distance = source.distance or (ROOM_DISTANCE if self.room else math.inf)
@@ -267,9 +276,11 @@ def _natural_duration(desired: Sequence[Source], noise: Sequence[Source]) -> flo
     return 4.0
 
 
-def _sum(parts: Sequence[Array | None], gains: Array, shape: tuple[int, ...]) -> Array:
+def _sum(tracks: Sequence[Iterator[Array | None]], gains: Array, shape: tuple[int, ...]) -> Array:
+    """The next chunk of each track, scaled and added."""
+    parts = map(next, tracks)
     scaled = (part * gain[:, None, None, None] for part, gain in zip(parts, gains, strict=True) if part is not None)
-    total = next(scaled, None)
+    total: Array | None = next(scaled, None)
     if total is None:
         return np.zeros(shape, np.float32)
     for part in scaled:

@@ -56,7 +56,7 @@ class _Outage(_Table):
 class _Hardware(_Table):
     gains: tuple[float, ...] | None = None
     delays: tuple[float, ...] | None = None
-    outages: list[_Outage] = Field([], max_length=MAX_SOURCES)
+    outages: list[_Outage] = Field(default=[], max_length=MAX_SOURCES)
     true_device: str | None = None
     secondary_gain: float | None = None
     secondary_delay: float | None = None
@@ -86,7 +86,7 @@ def load_scene(path: PathLike, device: Device | None = None) -> Scene:
     def source(table: _Source) -> Source:
         if (key := (table.sound, table.channel)) not in sounds:
             sounds[key] = as_sound(table.sound.replace("\\", "/"), channel=table.channel, folder=folder)
-        return Source(sounds[key], **{"name": table.sound} | table.given("sound", "channel"))
+        return Source(sounds[key], name=table.name or table.sound, **table.given("sound", "channel", "name"))
 
     try:
         if device is None:
@@ -115,7 +115,8 @@ def files_of_scene(path: PathLike) -> tuple[Path, ...]:
     tables = [one for kind in (written.desired, written.noise) for one in (kind if isinstance(kind, list) else [kind])]
     devices = [_device_name(name, folder) for name in (written.device, written.hardware.true_device) if name]
     described = [file for name in devices if Path(split_rate(name)[0]).is_file() for file in files_of(name)]
-    return (Path(path), *described, *(beside(folder, table.sound) for table in tables))
+    sounds = (beside(folder, table.sound) for table in tables)
+    return (Path(path), *described, *filter(Path.is_file, sounds))
 
 
 def _device_name(name: str, folder: Path) -> str:

@@ -50,7 +50,7 @@ class OneOf(Sound):
         return tuple(file for sound in self.sounds for file in sound.files)
 
     def takes(self, sample_rate: int, rng: Generator, *, count: int, length: int) -> list[Take]:
-        return self.sounds[rng.integers(len(self.sounds))].takes(sample_rate, rng, count=count, length=length)
+        return self.sounds[int(rng.integers(len(self.sounds)))].takes(sample_rate, rng, count=count, length=length)
 
 
 class Tape:

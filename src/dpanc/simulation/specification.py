@@ -1,6 +1,5 @@
 """Sources as users write them: `talker.wav@0`, or `engine@90,level=-6,start=2`."""
 
-import difflib
 import logging
 import os
 from collections.abc import Mapping
@@ -32,13 +31,11 @@ def as_sound(name: PathLike, *, channel: int | None = None, folder: PathLike = "
     """
     word = name.strip().lower() if isinstance(name, str) else ""
     word = _ALIASES.get(word, word)
-    path = Path(folder, os.path.expanduser(name))  # noqa: PTH111 (Path's version raises for an unknown user)
+    path = Path(folder, name)
     if word in SYNTHETIC or word.startswith("tone:"):
         sound = SYNTHETIC.get(word) or tone(_number(word.removeprefix("tone:"), "hz", f"the tone in {name!r}"))
     elif (not word and isinstance(name, str)) or not os.path.exists(path):  # noqa: PTH110 (never raises)
-        names = [*SYNTHETIC, "tone:440"]
-        close = difflib.get_close_matches(word, names, 1) if not path.suffix else []
-        remedy = f"did you mean {close[0]}?" if close else f"check the path, or use one of {', '.join(names)}"
+        remedy = "check the path" if path.suffix else _suggestion(word, [*SYNTHETIC, "tone:440"])
         raise FileError(f"{str(name)!r} is neither a file nor a synthetic sound: {remedy}")
     elif path.is_dir():
         sound = Clips(str(name), tuple(clip.path for clip in Recordings.open(path).clips))
@@ -61,15 +58,18 @@ def as_source(specification: str | Source) -> Source:
     name, at, place = specification.rpartition("@")
     if not at:
         raise InputError(f"{specification!r} has no direction: write SOUND@DEGREES, as in talker.wav@0 or engine@90")
+    if "@" in name and not os.path.exists(name.strip()):  # noqa: PTH110
+        raise InputError(f"there is no file {name!r}: check the path, or if that is two sources, give them one by one")
     azimuth, *settings = place.rstrip(", ").split(",")
     options: dict[str, float] = {}
     for setting in settings:
         key, equals, value = (part.strip().lower() for part in setting.partition("="))
         if not equals and key[:1].isdigit():
             raise InputError(f"{specification!r} has a comma in a number: write decimals with a point, as in 7.5")
-        if key not in _UNITS or key in options:
-            problem = "twice" if key in options else f"which is none of {', '.join(_UNITS)}"
-            raise InputError(f"{specification!r} sets {key!r}, {problem}: write options as in engine@90,level=-6")
+        if key not in _UNITS:
+            raise InputError(f"{specification!r} has an unknown option {key!r}: {_suggestion(key, list(_UNITS))}")
+        if key in options:
+            raise InputError(f"{specification!r} sets {key} twice: give it once")
         options[key] = _number(value, _UNITS[key], f"the {key} in {specification!r}")
     degrees = _number(azimuth, "°", f"the direction in {specification!r}")
     channel = options.pop("channel", None)
@@ -84,3 +84,9 @@ def _number(text: str, unit: str, what: str) -> float:
         return float(text.strip().removesuffix(unit).replace("−", "-"))
     except ValueError as failure:
         raise InputError(f"{what} must be a number, as in 30 or -7.5, not {text!r}") from failure
+
+
+def _suggestion(word: str, choices: list[str]) -> str:
+    from dpanc.formats.settings import suggestion  # only on failure, since it imports pydantic
+
+    return suggestion(word, choices)
