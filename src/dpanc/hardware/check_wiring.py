@@ -20,15 +20,29 @@ from dpanc.device import Device
 from dpanc.dsp.arrays import Array
 from dpanc.errors import InputError
 
-Change: TypeAlias = tuple[int, ...]  # one channel to invert, or two to swap
+Changes: TypeAlias = tuple[tuple[int, ...], ...]  # each is one channel to invert, or two to swap
 
 _LEAST_FRAMES = 6
 _MOST_VALUES = 1 << 16  # pairs of channels times bins
 _STEP = 4.0
 _FLOOR = 0.02  # of misfit: what finite recordings and imperfect responses leave anyway
-_WORTH_A_STEP = 0.9
-_CONVINCING = 0.6
+_COST_OF_A_CHANGE = 1.1
+_AS_GOOD = 1.09
+_MOST_TRIALS = 200
+_CONVINCING = 0.85
 _POOR_FIT = 0.5
+
+
+@dataclass(frozen=True)
+class Faults:
+    """Pairs of channels which, exchanged in turn, put a recording in the device's order; and its inverted channels."""
+
+    swapped: tuple[tuple[int, int], ...] = ()
+    inverted: tuple[int, ...] = ()
+
+    def described(self, names: tuple[str, ...]) -> list[str]:
+        swaps = [f"{names[first]} and {names[second]} are swapped" for first, second in self.swapped]
+        return swaps + [f"{names[channel]} is inverted" for channel in self.inverted]
 
 
 @dataclass(frozen=True)
@@ -36,13 +50,13 @@ class Wiring:
     """Channels are numbered as the device's references, with the error microphone after them.
 
     Attributes:
-        swapped: pairs of channels which, exchanged in turn, put the recording in the device's order.
+        rivals: other faults that explain the recording as well, as a mirror image does in a symmetric array.
         misfit: the share of the coherence that no mix of directions explains, with the faults undone.
     """
 
     dead: tuple[int, ...]
-    swapped: tuple[tuple[int, int], ...]
-    inverted: tuple[int, ...]
+    faults: Faults
+    rivals: tuple[Faults, ...]
     clipped: tuple[int, ...]
     misfit: float
 
@@ -50,8 +64,10 @@ class Wiring:
         """One line for each fault."""
         names = (*device.channel_names, "the error microphone")
         lines = [f"{names[k]} is dead. Check its microphone and cable." for k in self.dead]
-        lines += [f"{names[i]} and {names[j]} are swapped. Exchange them, or use --channels." for i, j in self.swapped]
-        lines += [f"{names[k]} is inverted. Check its polarity." for k in self.inverted]
+        if self.faults.described(names):
+            either = "; or else ".join(" and ".join(faults.described(names)) for faults in (self.faults, *self.rivals))
+            settle = " A recording of sound from another direction may tell which." * bool(self.rivals)
+            lines.append(f"{either}. Check the wiring.{settle}")
         lines += [f"{names[k]} clips. Record at a lower gain." for k in self.clipped]
         if self.misfit > _POOR_FIT:
             lines.append(
@@ -81,47 +97,70 @@ def check_wiring(
     working = working_channels(swing)
     working[: device.channels] &= health.working
     live = np.flatnonzero(working)
-    changes, unrelated, misfit = _search(matrices[np.ix_(live, live)], covariance, device, live)
+    bins = slice(None, None, -(-matrices.shape[-1] // min(max(_MOST_VALUES // len(live) ** 2, 8), 96)))
+    coherence = _coherence(matrices[np.ix_(live, live)][..., bins])
+    related = ~_only_hiss(coherence, covariance.frames)
+    live = live[related]
+    responses = device.responses(device.field.directions(_STEP), covariance.frequencies[bins])[:, live]
+    explanations, misfit = _search(_Fit(coherence[np.ix_(related, related)], responses)) if len(live) > 1 else ([()], 0)
+    best, *rivals = (_faults(changes, live) for changes in explanations)
+    dead = np.setdiff1d(np.arange(len(working)), live)
+    return Wiring(tuple(dead.tolist()), best, tuple(rivals), tuple(np.flatnonzero(health.clipped).tolist()), misfit)
+
+
+def _coherence(matrices: Array) -> Array:
+    """(C, C, F), with zeros on the diagonal."""
+    levels = np.sqrt(np.einsum("kkf->kf", matrices).real) + 1e-150
+    return np.asarray(matrices / levels / levels[:, None] * (1 - np.eye(len(levels)))[..., None])
+
+
+def _only_hiss(coherence: Array, frames: float) -> Array:
+    """Which channels are no more coherent with any other than chance makes them, while most are."""
+    shared = np.quantile(np.max(np.abs(coherence) ** 2, axis=1), 0.95, axis=1)
+    chance = (3 + np.log(len(coherence))) / frames
+    return np.asarray((shared < np.clip(2 * chance, 0.1, 0.5)) & (np.median(shared) > 0.8))
+
+
+def _search(fit: "_Fit") -> tuple[list[Changes], float]:
+    """A beam search. It gives the changes that explain the recording best, any that do as well, and the misfit."""
+    count = fit.channels
+    candidates = [change for size in (1, 2) for change in combinations(range(count), size)]
+    as_wired = fit.misfit(())
+    costs: dict[Changes, float] = {(): as_wired + _FLOOR}
+    beam: list[Changes] = [()]
+    seen = {_outcome((), count)}
+    for depth in range(1, count + 1):
+        if _FLOOR * _COST_OF_A_CHANGE**depth > min(*costs.values(), _CONVINCING * costs[()]):
+            break
+        fresh = []
+        for changes in ((*earlier, change) for earlier in beam for change in candidates):
+            if (outcome := _outcome(changes, count)) not in seen:
+                seen.add(outcome)
+                fresh.append(changes)
+                costs[changes] = (fit.misfit(changes) + _FLOOR) * _COST_OF_A_CHANGE**depth
+        beam = sorted(fresh, key=costs.__getitem__)[: max(_MOST_TRIALS // len(candidates), 1)]
+        if len(min(costs, key=costs.__getitem__)) < depth - 1:
+            break
+    ranked = sorted(costs, key=costs.__getitem__)
+    if (misfit := fit.misfit(ranked[0])) > _POOR_FIT or costs[ranked[0]] > _CONVINCING * costs[()]:
+        return [()], as_wired
+    return [changes for changes in ranked[:4] if costs[changes] < _AS_GOOD * costs[ranked[0]]], misfit
+
+
+def _faults(changes: Changes, live: Array) -> Faults:
     order, signs = _applied(changes, len(live))
     inverted = order[signs * (-1 if np.sum(signs < 0) > len(live) / 2 else 1) < 0]
-    return Wiring(
-        tuple(sorted([*np.flatnonzero(~working).tolist(), *live[unrelated].tolist()])),
-        tuple((int(live[change[0]]), int(live[change[1]])) for change in changes if len(change) == 2),
-        tuple(sorted(live[inverted].tolist())),
-        tuple(np.flatnonzero(health.clipped).tolist()),
-        misfit,
-    )
+    swapped = tuple((int(live[change[0]]), int(live[change[1]])) for change in changes if len(change) == 2)
+    return Faults(swapped, tuple(sorted(live[inverted].tolist())))
 
 
-def _search(matrices: Array, covariance: Covariance, device: Device, live: Array) -> tuple[list[Change], Array, float]:
-    """The changes that make the recording fit, the channels that hear nothing of the others, and the misfit."""
-    count = len(live)
-    if count < 2:
-        return [], np.zeros(count, bool), 0.0
-    bins = slice(None, None, -(-matrices.shape[-1] // min(max(_MOST_VALUES // count**2, 8), 96)))
-    levels = np.sqrt(np.einsum("kkf->kf", matrices[..., bins]).real) + 1e-300
-    coherence = matrices[..., bins] / levels / levels[:, None] * (1 - np.eye(count))[..., None]
-    # A microphone that gives only its own hiss is as coherent with the others as chance makes it.
-    shared = np.quantile(np.max(np.abs(coherence) ** 2, axis=1), 0.95, axis=1)
-    chance = (3 + np.log(count)) / covariance.frames
-    unrelated = (shared < min(max(2 * chance, 0.1), 0.5)) & (np.median(shared) > 0.8)
-    coherence[unrelated], coherence[:, unrelated] = 0, 0
-    responses = device.responses(device.field.directions(_STEP), covariance.frequencies[bins])[:, live]
-    fit = _Fit(coherence, np.exp(1j * np.angle(responses)) * ~unrelated[:, None])
-    candidates = [change for size in (1, 2) for change in combinations(np.flatnonzero(~unrelated).tolist(), size)]
-    changes: list[Change] = []
-    best = as_wired = fit.misfit([])
-    while len(changes) < count:
-        misfit, change = min((fit.misfit([*changes, change]), change) for change in candidates)
-        if misfit + _FLOOR > _WORTH_A_STEP * (best + _FLOOR):
-            break
-        changes, best = [*changes, change], misfit
-    if best > _POOR_FIT or best + _FLOOR > _CONVINCING * (as_wired + _FLOOR):
-        return [], unrelated, as_wired
-    return changes, unrelated, best
+def _outcome(changes: Changes, count: int) -> bytes:
+    """The same for changes that come to the same. Inverting every channel changes nothing."""
+    order, signs = _applied(changes, count)
+    return bytes(((order + 1) * signs * signs[0]).tobytes())
 
 
-def _applied(changes: list[Change], count: int) -> tuple[Array, Array]:
+def _applied(changes: Changes, count: int) -> tuple[Array, Array]:
     """For each of the device's microphones, the recording's channel that holds it and that channel's sign."""
     order, signs = np.arange(count), np.ones(count)
     for change in map(list, changes):
@@ -130,9 +169,10 @@ def _applied(changes: list[Change], count: int) -> tuple[Array, Array]:
 
 
 class _Fit:
-    """Non-negative least squares of coherences (C, C, F) on the phases (A, C, F) of the device's responses."""
+    """Non-negative least squares of coherences (C, C, F) on the phases of the device's responses (A, C, F)."""
 
-    def __init__(self, coherence: Array, phases: Array) -> None:
+    def __init__(self, coherence: Array, responses: Array) -> None:
+        self.channels, phases = len(coherence), np.exp(1j * np.angle(responses))
         self._rows, self._columns = np.triu_indices(len(coherence), 1)
         strength = np.sqrt(np.mean(np.abs(coherence[self._rows, self._columns]) ** 2, axis=0))
         # Bins that hold little but sensor noise count for little.
@@ -143,8 +183,8 @@ class _Fit:
         self._root = np.linalg.cholesky(gram + (1e-4 * gram.max() + 1e-300) * np.eye(len(gram))).T
         self._whitening = np.linalg.inv(self._root.T)
 
-    def misfit(self, changes: list[Change]) -> float:
-        order, signs = _applied(changes, len(self._coherence))
+    def misfit(self, changes: Changes) -> float:
+        order, signs = _applied(changes, self.channels)
         flips = (signs[self._rows] * signs[self._columns]).astype(np.float32)[:, None]
         target = np.ascontiguousarray(self._coherence[order[self._rows], order[self._columns]] * flips)
         flat = target.ravel().view(np.float32)
