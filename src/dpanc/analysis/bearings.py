@@ -15,21 +15,30 @@ from dpanc.dsp.stacks import adjoint, diagonal, inverse, product, row_products
 
 TOLERANCE = 6.0  # degrees by which a stated direction may be off
 MOST_SOURCES = 8
-_LEAST_EVIDENCE = 0.06  # mean fall of the log power per dimension that makes a source real
+_LEAST_EVIDENCE = 0.12  # mean fall of the log power per dimension that makes a source real
+_REVERBERANT = 0.015  # share of the power that no few plane waves explain, above which reflections are assumed
+_PLAIN_EVIDENCE = 0.6  # what a further source must show among reflections
 _NEAREST = 4.0  # degrees; two sources closer than this are one
-_FLOOR = 2e-3  # of a bin's power: no model is trusted below it
-_GAIN_STIFFNESS = 2.0
-_ANGLE_STIFFNESS = 0.002
-_LARGEST_STEP = 3.0
-_MOST_STEPS = 5
+_FLOOR = 2e-3  # of a bin's power; it hides a frame's leakage, which would pass for a source
+_GAIN_STIFFNESS = 2.0  # pull of a log gain toward 0
+_LARGEST_LOG_GAIN = 0.35  # 3 dB
+_STATED_STIFFNESS = 2e-3  # pull toward a stated azimuth, per square degree
+_DAMPING = 1e-4
+_LARGEST_STEP = 3.0  # degrees
+_MOST_STEPS = 6
+_SETTLED = 0.02  # a step that promises less than this is the last
 
 
 @dataclass(frozen=True, eq=False)
 class Bearings:
-    """`azimuths` (S,) in degrees, the stated ones first, and each microphone's fitted gain (K,)."""
+    """`azimuths` (S,) in degrees, the stated ones first, and each microphone's fitted gain (K,).
+
+    When the scene is `reverberant`, only the plainest sources are listed, and nothing stated is second-guessed.
+    """
 
     azimuths: Array
     gains: Array
+    reverberant: bool
 
 
 class Projection:
@@ -60,10 +69,26 @@ def balanced(covariance: Array) -> tuple[Array, Array]:
 def find_bearings(covariance: Array, table: SteeringTable, stated: Array) -> Bearings:
     """Add sources to the `stated` azimuths until one more explains little. `covariance` is (K, K, F), not silent."""
     covariance, factors = balanced(covariance)
-    search = _Search(covariance[..., table.bins].copy(), table, stated, factors / factors.mean())
-    while len(search.azimuths) < min(len(covariance) - 1, MOST_SOURCES) and search.add_source():
-        pass
-    return Bearings(search.azimuths, np.exp(search.log_gains))
+    covariance, factors = covariance[..., table.bins].copy(), factors / factors.mean()
+    if len(covariance) == 2 and len(stated) == 1:
+        return _beside_stated(covariance, table, stated, factors)
+    search = _Search(covariance, table, stated, factors)
+    plain = search.azimuths
+    while len(search.azimuths) < min(len(covariance) - 1, MOST_SOURCES) and (evidence := search.add_source()):
+        if len(plain) == len(stated) or (evidence > _PLAIN_EVIDENCE and len(plain) == len(search.azimuths) - 1):
+            plain = search.azimuths
+    if search.unexplained() > _REVERBERANT:
+        return Bearings(np.concatenate([stated, plain[len(stated) :]]), np.ones(len(covariance)), reverberant=True)
+    return Bearings(search.azimuths, np.exp(search.log_gains), reverberant=False)
+
+
+def _beside_stated(covariance: Array, table: SteeringTable, stated: Array, factors: Array) -> Bearings:
+    """Any two directions explain two microphones. But R P R holds nothing of the stated source, so search that."""
+    split = Projection(covariance, table.at(stated)[0] * factors[:, None])
+    others = product(product(covariance, split.rejection), covariance) / (split.left + _FLOOR)
+    search = _Search(others / (diagonal(others).real.mean() + 1e-12), table, stated[:0], factors)
+    plain = search.add_source() > 0 and search.unexplained() <= _REVERBERANT
+    return Bearings(np.append(stated, search.azimuths if plain else []), np.ones(2), reverberant=not plain)
 
 
 class _Search:
@@ -73,7 +98,8 @@ class _Search:
         self.azimuths, self.log_gains = stated.astype(float), np.zeros(len(covariance))
         self._project()
 
-    def add_source(self) -> bool:
+    def add_source(self) -> float:
+        """Add the best direction and refine all. Returns the evidence for it, or 0 if there is too little."""
         free = len(self._covariance) - len(self.azimuths)
         rejection = self._split.rejection
         remainder = product(product(rejection, self._covariance), rejection) / self._left
@@ -81,14 +107,19 @@ class _Search:
         if len(self.azimuths):
             scores[separation(self._table.scan_azimuths[:, None], self.azimuths).min(axis=1) < _NEAREST] = -np.inf
         best = int(scores.argmax())
-        if scores[best] - np.log(free / (free - 1)) < _LEAST_EVIDENCE:
-            return False
+        evidence = float(scores[best] - np.log(free / (free - 1)))
+        if evidence < _LEAST_EVIDENCE:
+            return 0.0
         self.azimuths = np.append(self.azimuths, self._table.scan_azimuths[best])
         self._project()
         for _ in range(_MOST_STEPS):
-            if self._refine() < 0.02:
+            if self._refine() < _SETTLED:
                 break
-        return True
+        return evidence
+
+    def unexplained(self) -> float:
+        """The power left in each free dimension, as a share of a microphone's."""
+        return float(self._left.mean() / max(len(self._covariance) - len(self.azimuths), 1) - _FLOOR)
 
     def _project(self) -> None:
         self._weights = self._factors * np.exp(self.log_gains)
@@ -107,24 +138,28 @@ class _Search:
         radiated = product(split.columns, sources)  # A Ŝ
         pull = np.concatenate(
             [row_products(heard, turned_rows), row_products(product(split.columns, heard), split.rejection)]
-        ).mean(axis=1)
+        ).sum(axis=1) / len(self._left)
         hessian = np.empty((len(pull), len(pull)))
         hessian[:count, :count] = _mean_products(product(turned_rows, turned), sources)
         hessian[count:, count:] = _mean_products(split.rejection, product(radiated, adjoint(split.columns)))
         hessian[count:, :count] = _mean_products(turned, radiated)
         hessian[:count, count:] = hessian[count:, :count].T
-        stiffness = np.repeat([_ANGLE_STIFFNESS, _GAIN_STIFFNESS], [count, len(self.log_gains)])
+        stiffness = [_STATED_STIFFNESS] * known + [_DAMPING] * (count - known) + [_GAIN_STIFFNESS] * len(self.log_gains)
         strayed = (self.azimuths[:known] - self._stated + 180) % 360 - 180
-        pull[:known] -= _ANGLE_STIFFNESS * strayed
+        pull[:known] -= _STATED_STIFFNESS * strayed
         pull[count:] -= _GAIN_STIFFNESS * self.log_gains
         step = np.linalg.solve(hessian + np.diag(stiffness), pull)
-        azimuths = self.azimuths + np.clip(step[:count], -_LARGEST_STEP, _LARGEST_STEP)
-        azimuths[:known] = self._stated + np.clip(azimuths[:known] - self.azimuths[:known] + strayed, -TOLERANCE, TOLERANCE)
-        self.azimuths = self._table.served(azimuths)
-        self.log_gains = np.clip(self.log_gains + step[count:], -0.35, 0.35)
-        self.log_gains -= self.log_gains.mean()
+        turns = _limited(step[:count], _LARGEST_STEP)
+        turns[:known] = _limited(strayed + turns[:known], TOLERANCE) - strayed
+        self.azimuths = self._table.served(self.azimuths + turns)
+        self.log_gains = _limited(self.log_gains + step[count:], _LARGEST_LOG_GAIN)
+        self.log_gains -= self.log_gains.sum() / len(self.log_gains)
         self._project()
         return float(step @ pull)
+
+
+def _limited(values: Array, bound: float) -> Array:
+    return np.asarray(np.minimum(np.maximum(values, -bound), bound))
 
 
 def _mean_products(left: Array, right: Array) -> Array:
@@ -140,12 +175,18 @@ def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array) ->
     left = np.ones(count)
     for f in range(bins):
         for a in range(count):
-            explained[a], novel[a] = 0, 1e-3
+            explained[a], novel[a] = 0, 3e-5
         for i in range(size):
             for j in range(i + 1):
                 scale = weights[i] * weights[j] * (1 if i == j else 2)
-                r_real, r_imag = np.float32(scale * remainder[i, j, f].real), np.float32(scale * remainder[i, j, f].imag)
-                p_real, p_imag = np.float32(scale * rejection[i, j, f].real), np.float32(scale * rejection[i, j, f].imag)
+                r_real, r_imag = (
+                    np.float32(scale * remainder[i, j, f].real),
+                    np.float32(scale * remainder[i, j, f].imag),
+                )
+                p_real, p_imag = (
+                    np.float32(scale * rejection[i, j, f].real),
+                    np.float32(scale * rejection[i, j, f].imag),
+                )
                 for a in range(count):
                     real = vectors[f, 0, i, a] * vectors[f, 0, j, a] + vectors[f, 1, i, a] * vectors[f, 1, j, a]
                     imag = vectors[f, 1, i, a] * vectors[f, 0, j, a] - vectors[f, 0, i, a] * vectors[f, 1, j, a]

@@ -71,9 +71,10 @@ class Covariance:
         return self._total
 
     def _outer_products(self, frames: Array, weights: Array) -> Array:
-        centred = frames - frames.mean(axis=-1, keepdims=True, dtype=np.float64)  # an offset would leak into the band
-        centred *= _hann(frames.shape[-1])
-        spectra = np.ascontiguousarray(fft.rfft(centred, self.frame)[..., self._bins])
+        length = frames.shape[-1]
+        centred = frames - frames.sum(axis=-1, keepdims=True, dtype=np.float64) / length  # an offset would leak upward
+        centred *= _hann(length)
+        spectra = np.ascontiguousarray(fft.rfft(centred, self.frame, overwrite_x=True)[..., self._bins])
         return outer_sum(spectra, np.repeat(weights[:, None], spectra.shape[-1], axis=1))
 
 

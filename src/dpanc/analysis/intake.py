@@ -37,7 +37,7 @@ def _references(references: Any, channels: int, health: ChannelHealth) -> Iterat
         block = real_array(given, "the recording", dimensions=(2,))
         require_channels(block, channels, "the recording")
         for start in range(0, block.shape[1], _BLOCK):
-            health.feed(piece := block[:, start : start + _BLOCK])
+            health.feed(piece := np.ascontiguousarray(block[:, start : start + _BLOCK]))
             yield piece
 
 

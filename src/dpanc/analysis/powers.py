@@ -6,12 +6,18 @@ import numpy as np
 
 from dpanc.analysis.bearings import Projection
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.stacks import adjoint, diagonal, product, row_products
+from dpanc.dsp.compiled import compiled
+from dpanc.dsp.stacks import diagonal, product, row_products
 
-_LOADING = 3e-4
-_LOADING_BY_MISFIT = 0.3
-_RIDGE = 0.02
-_QUIETEST = 1e-4
+_LEAKAGE = 1e-3  # share of a bin's power that a frame spreads away from the sources' responses
+_USUAL_HISS = 2e-3  # share of the mean power; a remainder above it is more likely sound than sensor noise
+_QUIETEST_HISS = 1e-4
+_HISS_PRIOR = 0.2
+_DOUBT = 0.03  # standard errors of one frame by which the diffuse level is marked down
+_DIFFUSE_REACH = 20  # bins on each side that share a diffuse ratio
+_LOADING = 1e-4
+_LOADING_BY_DIFFUSE = 0.3
+_TINY = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,28 +29,58 @@ class Powers:
     sensor: Array
 
 
-def fit_powers(covariance: Array, responses: Array, diffuse: Array) -> Powers:
-    """Fit (K, K, F) covariances R with (S, K, F) `responses` and the (K, K, F) covariance Γ of diffuse sound.
+def fit_powers(covariance: Array, responses: Array, field: Array) -> Powers:
+    """Fit balanced (K, K, F) covariances R with (S, K, F) `responses` and the (K, K, F) diffuse `field` Γ.
 
-    What the sources cannot explain is shared between Γ and I by least squares. The sources get the rest.
+    What the sources cannot explain is shared between Γ and I. The sources get the rest, by loaded least squares.
     """
-    size, count = len(covariance), len(responses)
-    total, unit = diagonal(covariance).real.mean(axis=0), diagonal(diffuse).real.mean(axis=0) + 1e-30
-    split = Projection(covariance, responses)
-    free = size - count
-    if free > 0:
-        stray = product(split.rejection, diffuse)  # P Γ
-        first = diagonal(stray).real.sum(axis=0)
-        stray = product(stray, split.rejection)
-        second, matched = (row_products(stray, other).sum(axis=0) for other in (stray, covariance))
-        contrast = second - first**2 / free + _RIDGE *(first**2 / free) + 1e-5 * unit**2
-        level = np.clip((matched - first * split.left / free) / contrast, 0, total / unit)
-        sensor = np.maximum(split.left - level * first, 0.1 * split.left) / free
+    size = len(covariance)
+    total, unit = diagonal(covariance).real.sum(axis=0) / size, diagonal(field).real.sum(axis=0) / size + _TINY
+    if len(responses) < size:
+        diffuse, sensor = _share_remainder(covariance, Projection(covariance, responses), field, total, unit)
     else:
-        level, sensor = 0.01 * total / unit, 1e-3 * (total + total.mean())
-    sensor = np.maximum(sensor, _QUIETEST * total.mean())
-    unmixing = Projection(covariance, responses, _LOADING + _LOADING_BY_MISFIT * np.minimum(split.left/max(free,1)/(total+1e-30),1)).unmixing
-    explained = covariance - level * diffuse
+        diffuse, sensor = _USUAL_HISS * total / unit, np.full(len(total), _USUAL_HISS)
+    loading = _LOADING + _LOADING_BY_DIFFUSE * float(diffuse @ unit) / len(unit)
+    unmixing = Projection(covariance, responses, loading).unmixing
+    explained = covariance - diffuse * field
     diagonal(explained)[:] -= sensor
-    sources = np.maximum(row_products(product(unmixing, explained), unmixing), 0)
-    return Powers(sources, level, sensor)
+    return Powers(np.maximum(row_products(product(unmixing, explained), unmixing), 0), diffuse, sensor)
+
+
+def _share_remainder(
+    covariance: Array, split: Projection, field: Array, total: Array, unit: Array
+) -> tuple[Array, Array]:
+    """Least squares for P R P ≈ diffuse P Γ P + sensor P, pooled over neighbouring bins by their precision."""
+    free = diagonal(split.rejection).real.sum(axis=0)
+    typical = np.partition(split.left, len(total) // 2)[len(total) // 2]
+    left = np.maximum(split.left - _LEAKAGE * len(covariance) * total, np.minimum(split.left, typical))
+    hiss = left / free
+    stray = product(product(split.rejection, field), split.rejection)
+    overlap = diagonal(stray).real.sum(axis=0)
+    energy, matched = (row_products(stray, other).sum(axis=0) for other in (stray, covariance))
+    # Where Γ looks like I, at high frequencies or with one free dimension, only the prior tells them apart.
+    evidence = matched * left / (split.left + _TINY) + overlap * (
+        _HISS_PRIOR * np.maximum(hiss - _USUAL_HISS, 0) - hiss
+    )
+    contrast = np.maximum(energy - overlap**2 / free, 0) + _HISS_PRIOR * overlap**2 / free
+    precision = total / (left + _LEAKAGE * total + 1e-9) ** 2
+    evidence, certainty = smoothed(precision * np.array([evidence, contrast * total]), _DIFFUSE_REACH)
+    ratio = (evidence - _DOUBT * np.sqrt(certainty)) / (certainty + _TINY)
+    diffuse = total * np.minimum(np.maximum(ratio, 0), 1 / unit)
+    return diffuse, np.maximum(np.maximum(left - diffuse * overlap, 0.1 * left) / free, _QUIETEST_HISS)
+
+
+@compiled
+def smoothed(powers: Array, reach: int) -> Array:
+    """(S, F) powers under a triangular window that takes in `reach` bins on each side."""
+    count, bins = powers.shape
+    result = np.empty((count, bins))
+    for s in range(count):
+        for f in range(bins):
+            total, weights = 0.0, 0
+            for other in range(max(f - reach, 0), min(f + reach + 1, bins)):
+                weight = reach + 1 - abs(other - f)
+                total += weight * powers[s, np.uint64(other)]
+                weights += weight
+            result[s, f] = total / weights
+    return result

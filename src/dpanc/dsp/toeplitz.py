@@ -1,67 +1,101 @@
 """Symmetric block-Toeplitz systems, solved by preconditioned conjugate gradients in O(K² L + K L log L) a step."""
 
 import numpy as np
-from scipy import fft
 
+from dpanc.dsp import negacyclic
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.stacks import diagonal, inverse, product
+from dpanc.dsp.compiled import compiled
+from dpanc.dsp.stacks import diagonal, inverse
 
-_PATIENCE = 4  # steps over which progress is judged
-
-
-def coarsened(symbol: Array, length: int, n_fft: int) -> Array:
-    """The symbol (K, K, n_fft / 2 + 1) with the same lags below `length` as one given on a finer grid."""
-    if symbol.shape[-1] == n_fft // 2 + 1:
-        return symbol
-    lags = fft.irfft(symbol)
-    gap = np.zeros((*lags.shape[:2], n_fft - 2 * length + 1), lags.dtype)
-    return np.asarray(fft.rfft(np.concatenate([lags[..., :length], gap, lags[..., lags.shape[-1] - length + 1 :]], -1)))
+_PATIENCE = 6  # steps over which progress is judged
+_MOST_STEPS = 400
 
 
-def solve(
-    symbol: Array, target: Array, *, constant: float, tolerance: float, start: Array | None = None, steps: int = 300
-) -> Array:
-    """Minimise J(w) = constant − 2 wᵀb + wᵀT w over (K, L) taps, where T[(k, i), (l, j)] = irfft(symbol[k, l])[i − j].
+def solve(lags: Array, target: Array, *, constant: float, tolerance: float, start: Array | None = None) -> Array:
+    """Minimise J(w) = constant − 2 wᵀb + wᵀT w over (K, L) taps, in single precision.
 
-    `symbol` is (K, K, n / 2 + 1) with n ≥ 2 L, and `target` is b, (K, L). The search ends when a few steps lower J by
-    less than `tolerance` times what is left of it.
+    T[(k, i), (l, j)] = lags[k, l, i − j], with `lags` (K, K, at least L) and lags[k, l, −τ] = lags[l, k, τ] implied.
+    `target` is b, (K, L). The search ends when a few steps lower J by less than `tolerance` times what is left of it.
     """
-    length, n_fft = target.shape[1], 2 * (symbol.shape[-1] - 1)
-    symbol = symbol.astype(np.complex64)
-    preconditioner = _circulant_inverse(symbol, length)
-
-    def times(matrices: Array, taps: Array, size: int) -> Array:
-        return np.asarray(fft.irfft(product(matrices, fft.rfft(taps, size)[:, None])[:, 0], size)[:, :length])
-
-    taps, residual, history = np.zeros(target.shape, np.float32), target.astype(np.float32), [constant]
-    if start is not None:
-        moved = times(symbol, start.astype(np.float32), n_fft)
-        if (cost := constant + float(np.vdot(start, moved - 2 * target))) < constant:
-            taps, residual, history = start.astype(np.float32), residual - moved, [cost]
-    direction, previous = np.zeros_like(taps), 1.0
-    for _ in range(steps):
-        smoothed = times(preconditioner, residual, length)
-        alignment = float(np.vdot(residual, smoothed))
-        direction = smoothed + alignment / previous * direction
-        moved = times(symbol, direction, n_fft)
-        curvature = float(np.vdot(direction, moved))
-        if not (alignment > 0 and curvature > 0):
-            break
-        taps += alignment / curvature * direction
-        residual -= alignment / curvature * moved
-        previous = alignment
-        history.append(history[-1] - alignment**2 / curvature)
-        if len(history) > _PATIENCE and history[-1 - _PATIENCE] - history[-1] < tolerance * abs(history[-1]):
-            break
-    STEPS.append(len(history))
+    length = target.shape[1]
+    period = max(1 << (length - 1).bit_length(), 4)
+    lags = lags[..., :length].astype(np.float32)
+    # T. Chan's preconditioner: the nearest skew-circulant matrix is the lags under a triangular window.
+    smooth = _spectra(lags * (1 - np.arange(length, dtype=np.float32) / length), period)
+    smooth = smooth[..., : period // 2] + 1j * smooth[..., period // 2 :].astype(float)
+    diagonal(smooth)[:] += 1e-6 * diagonal(smooth).real.max(axis=1, keepdims=True) + 1e-30
+    inverted = inverse(smooth)
+    taps = np.zeros(target.shape, np.float32) if start is None else start.astype(np.float32)
+    _conjugate_gradients(
+        _spectra(lags / period, 2 * period),
+        negacyclic.twiddles(2 * period),
+        np.concatenate([inverted.real, inverted.imag], axis=-1, dtype=np.float32),
+        negacyclic.twiddles(period),
+        np.ascontiguousarray(target, dtype=np.float32),
+        taps,
+        constant,
+        tolerance,
+    )
     return taps
 
-STEPS=[]
 
-def _circulant_inverse(symbol: Array, length: int) -> Array:
-    """The inverse of T. Chan's nearest block circulant, which is the lags under a triangular window."""
-    lags = fft.irfft(symbol)
-    ramp = np.arange(length, dtype=np.float32) / length
-    spectra = fft.rfft(lags[..., :length] * (1 - ramp) + lags[..., -length:] * ramp).astype(np.complex128)
-    diagonal(spectra)[:] += 1e-6 * diagonal(spectra).real.max(axis=1, keepdims=True) + 1e-30
-    return inverse(spectra).astype(np.complex64)
+def _spectra(lags: Array, period: int) -> Array:
+    """The transform (K, K, period) of the lags of both signs; modulo z^period + 1, z^−τ is −z^(period − τ)."""
+    size, _, length = lags.shape
+    folded = np.zeros((size, size, period), np.float32)
+    folded[..., :length] = lags
+    folded[..., period - length + 1 :] -= lags.transpose(1, 0, 2)[..., :0:-1]
+    return negacyclic.forward(folded.reshape(-1, period), negacyclic.twiddles(period)).reshape(folded.shape)
+
+
+@compiled
+def _dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for k in range(len(left)):
+        for i in range(left.shape[1]):
+            total += np.float64(left[k, i]) * right[k, i]
+    return total
+
+
+@compiled
+def _conjugate_gradients(
+    matrix: Array,
+    roots: Array,
+    preconditioner: Array,
+    short_roots: Array,
+    target: Array,
+    taps: Array,
+    constant: float,
+    tolerance: float,
+) -> None:
+    size, length = taps.shape
+    residual, direction = np.zeros((size, length), np.float32), np.zeros((size, length), np.float32)
+    moved, smoothed = np.zeros((size, length), np.float32), np.zeros((size, length), np.float32)
+    costs = np.empty(_MOST_STEPS + 1)
+    negacyclic.convolve(matrix, roots, taps, moved)
+    change = _dot(taps, moved) - 2 * _dot(taps, target)
+    useful = np.float32(change < 0)  # a start that is worse than zero taps is dropped
+    costs[0], previous = constant + useful * change, 1.0
+    for k in range(size):
+        for i in range(length):
+            taps[k, i] *= useful
+            residual[k, i] = target[k, i] - useful * moved[k, i]
+    for step in range(_MOST_STEPS):
+        negacyclic.convolve(preconditioner, short_roots, residual, smoothed)
+        alignment = _dot(residual, smoothed)
+        carried, previous = np.float32(alignment / previous), alignment
+        for k in range(size):
+            for i in range(length):
+                direction[k, i] = smoothed[k, i] + carried * direction[k, i]
+        negacyclic.convolve(matrix, roots, direction, moved)
+        curvature = _dot(direction, moved)
+        if not (alignment > 0 and curvature > 0):
+            return
+        stride = np.float32(alignment / curvature)
+        for k in range(size):
+            for i in range(length):
+                taps[k, i] += stride * direction[k, i]
+                residual[k, i] -= stride * moved[k, i]
+        costs[step + 1] = costs[step] - alignment * stride
+        if step >= _PATIENCE and costs[step + 1 - _PATIENCE] - costs[step + 1] < tolerance * abs(costs[step + 1]):
+            return

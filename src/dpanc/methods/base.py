@@ -30,6 +30,10 @@ class Estimator(ABC):
     def bank(self, keep: Keep, weight: float, working: Array) -> FilterBank:
         """The bank for what has been fed. Channels that are False in `working` (K,) get no taps."""
 
+    def adopt_secondary_path(self, path: Array) -> bool:
+        """Design later banks for these (G,) taps in place of the device's. False if the method cannot."""
+        return False
+
 
 class Method(ABC):
     """A way to design banks, with its options."""

@@ -1,4 +1,4 @@
-"""The solver as a `Method`."""
+"""The solver as a `Method`: it weighs a model of the scene against what the error microphone recorded."""
 
 from dataclasses import dataclass
 
@@ -9,20 +9,24 @@ from dpanc.bank import FilterBank
 from dpanc.device import Device
 from dpanc.directions import Keep
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.stacks import diagonal
+from dpanc.dsp.stacks import diagonal, inverse, product, row_products
+from dpanc.errors import InputError
 from dpanc.methods.base import Estimator, Method
-from dpanc.methods.solver.equations import design_grid, solve_taps
+from dpanc.methods.solver.equations import Equations
 from dpanc.methods.solver.scene import SceneModel
 from dpanc.objective import SceneEstimate
 
-TRACKING_SECONDS = 0.06
-QUIET_KNEE = 15.0
+KEPT_DIRECTION_NOTE = "nearly all the sound comes from the kept direction and is left alone, even if it is a noise"
+
+_TRACKING_SECONDS = 0.06  # time constants with which the direction search, and a room's responses, are forgotten
+_ROOM_SECONDS = 2.0
+_LONG_FRAME = 4  # design grids; a room's correlations reach far beyond a short frame
+_QUIET_RATIO = 15.0  # desired over noise power, beyond which there is less and less worth cancelling
+_CAUTION = 4.0  # how λ grows with the model's misfit
+_MIXTURE_CAUTION = 1.4  # and with trust in the mixture, which holds the desired sound too
+_EVEN_TRUST = 1.0  # the ear's misfit times the frames, at which the model and the mixture weigh the same
+_LEAST_TRUST = 0.02
 EMPHASIS = 1.0
-ROOM_EMPHASIS = 0.0
-LONG=16
-TRUST=1.0
-DATA_EMPHASIS=1.0
-LOG=[]
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,15 @@ class Solver(Method):
 
 class _SolverEstimator(Estimator):
     def __init__(self, device: Device, tracking: bool) -> None:
-        self._device, self._tracking, self._grid = device, tracking, design_grid(device)
-        rate = device.sample_rate
-        self._references = Covariance(device, frame_length(device), memory=TRACKING_SECONDS * rate if tracking else None)
-        self._with_ear: Covariance | None = None
-        self._last_taps: Array | None = None
+        self._device, self._tracking, self._equations = device, tracking, Equations(device)
+        frame = frame_length(device)
+        short, long = (
+            seconds * device.sample_rate if tracking else None for seconds in (_TRACKING_SECONDS, _ROOM_SECONDS)
+        )
+        self._references = Covariance(device, frame, memory=short)
+        self._with_ear = Covariance(device, frame, memory=short)
+        self._mixture = Covariance(device, _LONG_FRAME * self._equations.grid, memory=long)
+        self._ear_samples = 0
 
     @property
     def samples_needed(self) -> int:
@@ -51,34 +59,65 @@ class _SolverEstimator(Estimator):
 
     def feed(self, references: Array, error: Array | None = None) -> None:
         self._references.feed(references)
-        if error is not None and not self._tracking:
-            self._with_ear = self._with_ear or Covariance(self._device, LONG * self._grid)
-            self._with_ear.feed(np.vstack([references, error]))
+        if error is not None:
+            sound = np.vstack([references, error])
+            self._mixture.feed(sound)
+            self._ear_samples += len(error)
+            if not self._tracking:
+                self._with_ear.feed(sound)
+
+    def adopt_secondary_path(self, path: Array) -> bool:
+        self._equations.use_secondary_path(path)
+        return True
 
     def bank(self, keep: Keep, weight: float, working: Array) -> FilterBank:
         device, covariance = self._device, self._references.matrices()
-        working = working & (diagonal(covariance).real.sum(axis=1) > 0)
+        _require_served(device, keep)
+        levels = diagonal(covariance).real.sum(axis=1)
+        if not levels.max() < 1e100:
+            raise InputError("the recording's values are too large to be sound: scale it to about ±1")
+        working = working & (levels > 1e-100)
         if not working.any():
             return FilterBank(np.zeros((device.channels, device.filter_length)), device, keep, Solver.name, weight)
         model = SceneModel(covariance if working.all() else covariance[np.ix_(working, working)], device, keep, working)
-        n_fft = self._grid
-        trust = 0
-        if self._with_ear is not None:
-            evidence = TRUST * (model.misfit * self._references.frames) ** 2
-            trust = evidence / (1 + evidence)
-            n_fft = self._with_ear.frame
+        trust = self._trust(model, working)
+        n_fft = self._mixture.frame if trust else self._equations.grid
         noise, desired = model.noise(n_fft, moving=self._tracking), model.desired(n_fft)
         loudness = desired[-1, -1].real.sum() / noise[-1, -1].real.sum()
-        emphasis = EMPHASIS * (1 + (loudness / QUIET_KNEE) ** 2) * (1 + ROOM_EMPHASIS * model.misfit)
+        caution = (1 + (loudness / _QUIET_RATIO) ** 2) * (
+            1 + (1 - trust) * _CAUTION * model.misfit + trust * _MIXTURE_CAUTION
+        )
         if trust:
-            data = self._with_ear.matrices()
-            data = data * (diagonal(noise + desired)[:-1].real.sum() / diagonal(data)[:-1].real.sum())
-            noise = (1 - trust) * noise + trust * data
-            emphasis *= 1 + DATA_EMPHASIS * trust
-        LOG.append((model.misfit, loudness, len(model._azimuths), trust))
-        taps = solve_taps(device, noise, desired, weight * emphasis, n_fft=n_fft, working=working, start=self._last_taps)
-        self._last_taps = taps if self._tracking else None
+            mixture = self._mixture.matrices()
+            scale = diagonal(noise)[:-1][working].real.sum() / diagonal(mixture)[:-1][working].real.sum()
+            noise = (1 - trust) * noise + trust * scale * mixture
+        taps = self._equations.solve(noise, desired, EMPHASIS * weight * caution, n_fft=n_fft, working=working)
         scene = SceneEstimate(
             bin_frequencies(device, n_fft), noise.transpose(2, 0, 1), desired.transpose(2, 0, 1), model.noise_directions
         )
-        return FilterBank(taps, device, keep, Solver.name, weight, scene)
+        notes = (KEPT_DIRECTION_NOTE,) if model.kept_share > 0.95 else ()
+        return FilterBank(taps, device, keep, Solver.name, weight, scene, notes)
+
+    def _trust(self, model: SceneModel, working: Array) -> float:
+        """The mixture's share in the noise statistics: it grows with its length, and with the model's error."""
+        if self._ear_samples < self._mixture.frame or (self._tracking and not model.reverberant):
+            return 0.0
+        misfit = model.misfit if self._tracking else self._ear_misfit(model, working)
+        evidence = (misfit * self._mixture.frames * self._mixture.frame / self._references.frame / _EVEN_TRUST) ** 2
+        return evidence / (1 + evidence) if evidence > _LEAST_TRUST else 0.0
+
+    def _ear_misfit(self, model: SceneModel, working: Array) -> float:
+        """The share of the error microphone's power that the model fails to predict from the references."""
+        channels, frame = np.ix_(*[np.append(working, True)] * 2), self._references.frame
+        expected = (model.noise(frame, moving=False) + model.desired(frame))[channels]
+        heard = np.ascontiguousarray(self._with_ear.matrices()[channels])
+        row = inverse(np.ascontiguousarray(expected))[-1:]
+        residual = row / row[0, -1].real  # the error of the best prediction is this row times the signals
+        return float(row_products(product(residual, heard), residual).sum() / (heard[-1, -1].real.sum() + 1e-300))
+
+
+def _require_served(device: Device, keep: Keep) -> None:
+    """A kept direction in a gap of the measurements raises the device's error, which names the gap."""
+    centres = np.array([sector.centre for sector in keep])
+    if not device.field.serves(centres).all():
+        device.responses(centres, np.array(device.band))

@@ -10,12 +10,12 @@ from dpanc.directions import Directions, Keep, as_sectors
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.stacks import diagonal
 from dpanc.methods.design import DEFAULT_WEIGHT
-from dpanc.methods.solver.equations import design_grid, solve_taps
+from dpanc.methods.solver.equations import Equations
 from dpanc.methods.solver.estimator import Solver
+from dpanc.methods.solver.scene import SECTOR_STEP
 from dpanc.objective import SceneEstimate
 
 SENSOR_NOISE = 1e-3  # of each microphone's power, as in the paper
-_STEP = 3.0
 
 
 def design_fixed(
@@ -24,15 +24,15 @@ def design_fixed(
     """Minimise (16) for white noise spread over `noise_from`, by default all round, and white sound from `keep`."""
     sectors = as_sectors(keep)
     Solver().check(sectors, weight)
-    n_fft = design_grid(device)
-    frequencies = bin_frequencies(device, n_fft)
-    noisy = device.field.directions(_STEP) if noise_from is None else _spread(as_sectors(noise_from))
+    equations = Equations(device)
+    frequencies = bin_frequencies(device, equations.grid)
+    noisy = device.field.directions(SECTOR_STEP) if noise_from is None else _spread(as_sectors(noise_from))
     noise, desired = (from_directions(device, azimuths, frequencies) for azimuths in (noisy, _spread(sectors)))
     diagonal(noise)[:] += SENSOR_NOISE * diagonal(noise).mean(axis=1, keepdims=True)
-    taps = solve_taps(device, noise, desired, weight, n_fft=n_fft, working=np.ones(device.channels, dtype=bool))
+    taps = equations.solve(noise, desired, weight, n_fft=equations.grid, working=np.ones(device.channels, dtype=bool))
     scene = SceneEstimate(frequencies, noise.transpose(2, 0, 1), desired.transpose(2, 0, 1))
     return FilterBank(taps, device, sectors, "fixed", weight, scene)
 
 
 def _spread(sectors: Keep) -> Array:
-    return np.concatenate([sector.azimuths(_STEP) for sector in sectors])
+    return np.concatenate([sector.azimuths(SECTOR_STEP) for sector in sectors])

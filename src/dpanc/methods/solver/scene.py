@@ -1,140 +1,140 @@
-"""From a recording's covariance to the cross-spectra of noise and desired sound that (16) needs."""
+"""From the references' covariance to the cross-spectra of noise and desired sound that (16) needs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from dpanc.analysis.bearings import TOLERANCE, balanced, find_bearings
 from dpanc.analysis.covariance import bin_frequencies, frame_length
 from dpanc.analysis.diffuse import reverberation
-from dpanc.analysis.powers import Powers, fit_powers
+from dpanc.analysis.powers import fit_powers, smoothed
 from dpanc.analysis.steering import steering_table
 from dpanc.device import Device, FreeField
 from dpanc.directions import Keep
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.stacks import diagonal, inverse, outer_sum, product, row_products
+from dpanc.dsp.stacks import diagonal, outer_sum
 
-NOISE_PRIOR = 0.5
-NOISE_KNEE = 300.0
-NOISE_SLOPE = 1.0
-DESIRED_PRIOR = 0.7
-DESIRED_KNEE = 2500.0
-DESIRED_SLOPE=1.0
+SECTOR_STEP = 3.0  # degrees between the directions that stand for a sector
+
+# Sound changes after it was observed, so each spectrum is blended with a prior.
+_NOISE_PRIOR = 0.3  # share of a spectrum that is flat up to the knee, and falls as 1/f above it
+_NOISE_KNEE = 300.0
+_DESIRED_PRIOR = 0.8  # share that is flat at the ear, so that a talker who pauses stays protected
+_SPECTRUM_REACH = 2  # bins
+_SPREAD = 2.0  # degrees that a tracked noise may have moved either way before the next bank
+_MOST_LOOKALIKES = 6
+_NEAR_DISTANCES = (1.0, 2.0)  # metres
+_NEAR_MISFIT = 0.1  # the misfit at which a near talker is protected as much as a far one
+_AUDIBLE_SHARE = 0.003  # of the power at the ear
+DE = 1.0
 SENSOR = 1.0
-DIFFUSE = 1.0
-DIFFUSE_PRIOR = 0.0
-NEAR = 10.0
-DESIRED_HISS = 0.0
-SMOOTH=2
-SPREAD=2.0
-SECTOR_STEP = 3.0
-DISTANCES = (1.0, 2.0)
+
+Sources = Sequence[tuple[float, Array]]  # an azimuth, and a power (F,) for each bin of a frame
 
 
 class SceneModel:
-    """Plane waves, a diffuse field and sensor noise, fitted to the (K, K, F) covariance of the `working` references."""
+    """Plane waves, a diffuse field and sensor noise, fitted to the (K, K, F) covariance of the `working` references.
+
+    Attributes:
+        reverberant: whether a few plane waves failed to explain the covariance.
+        misfit: the share of the power that they left.
+        kept_share: the share of the power at the ear that comes from the kept directions.
+    """
 
     def __init__(self, covariance: Array, device: Device, keep: Keep, working: Array) -> None:
-        self._device, self._keep, self._used = device, keep, np.flatnonzero(working)
-        self._frequencies = bin_frequencies(device, frame_length(device))
-        self._table = steering_table(device, tuple(self._used.tolist()))
-        stated = np.array([sector.start for sector in keep if not sector.width][: max(len(self._used) - 2, 0)])
-        bearings = find_bearings(covariance, self._table, stated)
-        self._azimuths = bearings.azimuths
-        self._is_kept = np.min([sector.distance(self._azimuths) for sector in keep], axis=0) <= TOLERANCE + 1e-6
-        self._gains = np.ones(device.channels + 1)
-        self._gains[self._used] = bearings.gains
+        self._device, self._keep, self._frame = device, keep, frame_length(device)
+        self._frequencies, used = bin_frequencies(device, self._frame), np.flatnonzero(working)
+        self._table = steering_table(device, tuple(used.tolist()))
+        # The search starts from the stated angles, as far as that leaves it microphones to look with.
+        self._stated = [sector for sector in keep if not sector.width][: max(len(used) - 2, len(used) > 1)]
+        bearings = find_bearings(covariance, self._table, np.array([sector.start for sector in self._stated]))
+        self._azimuths, self.reverberant = bearings.azimuths, bearings.reverberant
+        self._is_kept = np.array([self._kept(index) for index in range(len(self._azimuths))], dtype=bool)
+        self._gains = np.ones((device.channels + 1, 1))
+        self._gains[used, 0] = bearings.gains
 
         covariance, factors = balanced(covariance)
-        self._levels = np.zeros(device.channels + 1)
-        self._levels[self._used] = factors**-2
-        scale = factors * bearings.gains
-        self._responses = device.responses(self._azimuths, self._frequencies)
-        field = reverberation(device, frame_length(device))
-        self._powers = powers = fit_powers(
-            covariance,
-            self._responses[:, self._used] * scale[:, None],
-            field[np.ix_(self._used, self._used)] * np.outer(scale, scale)[..., None],
-        )
-        self._at_ear = (powers.sources * np.abs(self._responses[:, -1]) ** 2).sum(axis=1)
-        diffuse = float(powers.diffuse @ field[-1, -1].real)
-        self.ear_power = self._at_ear.sum() + diffuse + 1e-12 * self._levels.max()
-        self._levels[-1] = self.ear_power / len(self._frequencies)
-        self.misfit = diffuse / self.ear_power + float(powers.sensor.mean())
-        self.kept_share = float(self._at_ear[self._is_kept].sum() / self.ear_power)
+        scale = (factors * bearings.gains)[:, None]
+        responses, field = device.responses(self._azimuths, self._frequencies), reverberation(device, self._frame)
+        self._known = dict(zip(self._azimuths, responses, strict=True))
+        heard_field = field[used[:, None], used] * (scale[:, None] * scale)
+        self._powers = fit_powers(covariance, np.ascontiguousarray(responses[:, used] * scale), heard_field)
+        self._spectra = smoothed(self._powers.sources, _SPECTRUM_REACH)
+
+        self._ear = field[-1, -1].real + 0.02 * field[-1, -1].real.mean()
+        self._at_ear = (self._powers.sources * np.abs(responses[:, -1]) ** 2).sum(axis=1)
+        diffuse = float(self._powers.diffuse @ field[-1, -1].real)
+        self._levels = np.zeros((device.channels + 1, 1))
+        self._levels[used, 0] = factors**-2
+        self._ear_power = float(self._at_ear.sum() + diffuse + 1e-12 * self._levels.max())
+        self._levels[-1] = self._ear_power / len(self._frequencies)
+        self.misfit = diffuse / self._ear_power + float(self._powers.sensor.mean())
+        self.kept_share = float(self._at_ear[self._is_kept].sum() / self._ear_power)
 
     @property
     def noise_directions(self) -> tuple[float, ...]:
         """Degrees, strongest first."""
-        order = np.argsort(-self._at_ear)
-        return tuple(float(self._azimuths[s]) for s in order if not self._is_kept[s] and self._at_ear[s] > 0.003 * self.ear_power)
+        audible = ~self._is_kept & (self._at_ear > _AUDIBLE_SHARE * self._ear_power)
+        return tuple(float(self._azimuths[index]) for index in np.argsort(-self._at_ear) if audible[index])
 
     def noise(self, n_fft: int, *, moving: bool) -> Array:
-        """(K + 1, K + 1, F) in the band's bins of `n_fft` points."""
-        frequencies = bin_frequencies(self._device, n_fft)
-        prior = _falling(self._frequencies, NOISE_KNEE,NOISE_SLOPE)
-        found = _smoothed(self._powers.sources[~self._is_kept])
-        found = (1 - NOISE_PRIOR) * found + NOISE_PRIOR * found.sum(axis=1, keepdims=True) * prior
-        azimuths, powers = [], []
-        for azimuth, power in zip(self._azimuths[~self._is_kept], found, strict=True):
-            alike = self._table.lookalikes(azimuth)
-            own = self._table.served(azimuth + np.array([-SPREAD, SPREAD])) if moving else np.array([azimuth])
-            for group in (own, alike[:: len(alike) // 6 + 1]):
-                azimuths += list(group)
-                powers += [power / (len(group) * (2 if len(alike) else 1)) for _ in group]
-        diffuse, sensor = _smoothed(np.stack([self._powers.diffuse, self._powers.sensor]))
-        diffuse = DIFFUSE * diffuse + DIFFUSE_PRIOR * found.sum(axis=0)
-        *powers, diffuse, sensor = self._on(frequencies, np.array([*powers, diffuse, sensor]))
-        total = reverberation(self._device, n_fft) * diffuse
-        if azimuths:
-            total += outer_sum(self._device.responses(azimuths, frequencies), np.array(powers))
-        total *= np.outer(self._gains, self._gains)[..., None]
-        diagonal(total)[:] += SENSOR * self._levels[:, None] * sensor
-        return total
+        """Cross-spectra (K + 1, K + 1, F) in the band's bins of `n_fft` points, sensor noise included."""
+        prior = 1 / np.maximum(self._frequencies, _NOISE_KNEE)
+        prior *= _NOISE_PRIOR / (prior @ self._ear)
+        sources: list[tuple[float, Array]] = []
+        for azimuth, found in zip(self._azimuths[~self._is_kept], self._spectra[~self._is_kept], strict=True):
+            places = [self._table.served(azimuth + np.array([-_SPREAD, _SPREAD])) if moving else np.array([azimuth])]
+            if len(alike := self._table.lookalikes(azimuth)):
+                places.append(alike[:: len(alike) // _MOST_LOOKALIKES + 1])
+            power = ((1 - _NOISE_PRIOR) * found + (found @ self._ear) * prior) / len(places)
+            sources += [(place, power / len(group)) for group in places for place in group]
+        rest = smoothed(np.array([self._powers.diffuse, self._powers.sensor]), _SPECTRUM_REACH)
+        diffuse, sensor = self._regridded(rest, n_fft)
+        total = reverberation(self._device, n_fft) * (self._gains[:, None] * self._gains * diffuse)
+        if sources:
+            total += self._cross_spectra(sources, n_fft)
+        diagonal(total)[:] += SENSOR * self._levels * sensor
+        return np.asarray(total)
 
     def desired(self, n_fft: int) -> Array:
         """The same for the sound to keep. A kept direction that is silent now is protected all the same."""
-        device, frequencies = self._device, bin_frequencies(self._device, n_fft)
-        heard = _smoothed(self._powers.sources[self._is_kept])
-        level = heard.sum() + 1e-4 * self._powers.sources.sum() + 1e-30
-        prior = level * _falling(self._frequencies, DESIRED_KNEE, DESIRED_SLOPE)
-        azimuths, powers = list(self._azimuths[self._is_kept]), list((1 - DESIRED_PRIOR) * heard)
-        share = DESIRED_PRIOR * prior / len(self._keep)
-        stated = 0
+        heard = self._spectra[self._is_kept]
+        level = float((heard.sum(axis=0) + 1e-4 * self._spectra.sum(axis=0)) @ self._ear) + 1e-6 * self._ear_power
+        prior = _DESIRED_PRIOR * level / len(self._keep) / self._ear**DE / (self._ear ** (1 - DE)).sum()
+        powers = (1 - _DESIRED_PRIOR) * heard
+        powers[: len(self._stated)] += prior
+        sources = list(zip(self._azimuths[self._is_kept], powers, strict=True))
         for sector in self._keep:
-            if not sector.width and stated < len(self._used) - 2:
-                powers[stated] = powers[stated] + share
-                stated += 1
-            else:
+            if sector not in self._stated:
                 inside = sector.azimuths(SECTOR_STEP)
-                azimuths += list(inside)
-                powers += [share / len(inside)] * len(inside)
-        powers = self._on(frequencies, np.array(powers))
-        total = outer_sum(device.responses(azimuths, frequencies), powers)
-        near = min(NEAR * self.misfit**2, 2.0)
-        if near > 0.003 and isinstance(device.field, FreeField):
-            for distance in DISTANCES:
-                total += outer_sum(device.responses(azimuths, frequencies, distance=distance), near / 2 * powers)
+                sources += [(azimuth, prior / len(inside)) for azimuth in inside]
+        total = self._cross_spectra(sources, n_fft)
+        near = min((self.misfit / _NEAR_MISFIT) ** 2, 2.0)
+        if near > 0.01 and isinstance(self._device.field, FreeField):
+            for distance in _NEAR_DISTANCES:
+                total += near / len(_NEAR_DISTANCES) * self._cross_spectra(sources, n_fft, distance)
             total /= 1 + near
-        total *= np.outer(self._gains, self._gains)[..., None]
-        diagonal(total)[:-1] *= 1 + DESIRED_HISS
         return total
 
-    def _on(self, frequencies: Array, powers: Array) -> Array:
-        """Powers (S, F) moved to other bins, with the same sum."""
-        if len(frequencies) == len(self._frequencies):
+    def _kept(self, index: int) -> bool:
+        """Whether a source lies in a kept direction, or where the references cannot tell it from one."""
+        if index < len(self._stated):
+            return True
+        azimuth = self._azimuths[index]
+        alike = self._table.lookalikes(azimuth) if len(self._stated) < len(self._keep) else ()
+        return any(sector.distance([azimuth, *alike]).min() <= TOLERANCE for sector in self._keep)
+
+    def _cross_spectra(self, sources: Sources, n_fft: int, distance: float | None = None) -> Array:
+        azimuths = [azimuth for azimuth, _ in sources]
+        if n_fft == self._frame and distance is None and all(azimuth in self._known for azimuth in azimuths):
+            responses = np.array([self._known[azimuth] for azimuth in azimuths])
+        else:
+            responses = self._device.responses(azimuths, bin_frequencies(self._device, n_fft), distance=distance)
+        powers = self._regridded(np.array([power for _, power in sources]), n_fft)
+        return outer_sum(np.ascontiguousarray(responses * self._gains), powers)
+
+    def _regridded(self, powers: Array, n_fft: int) -> Array:
+        if n_fft == self._frame:
             return powers
-        return np.array([np.interp(frequencies, self._frequencies, row) for row in powers]) * (len(self._frequencies) / len(frequencies))
-
-
-def _falling(frequencies: Array, knee: float, slope) -> Array:
-    """A spectrum with sum 1 that is flat up to `knee` and falls as 1/f above it."""
-    shape = 1 / np.maximum(frequencies, knee)**slope
-    return np.asarray(shape / shape.sum())
-
-
-def _smoothed(powers: Array) -> Array:
-    for _ in range(SMOOTH):
-        padded = np.concatenate([powers[:, :1], powers, powers[:, -1:]], axis=1)
-        powers = (padded[:, :-2] + padded[:, 2:] + 2 * powers) / 4
-    return powers
+        frequencies = bin_frequencies(self._device, n_fft)
+        return np.array([np.interp(frequencies, self._frequencies, row) for row in powers])
