@@ -12,7 +12,7 @@ from dpanc.cli.options import JsonOption, SeedOption
 def command(
     items: Annotated[
         list[str] | None,
-        Argument(help="table3, table4, fig2 to fig7, separability, hearpiece or conditions. Default: all."),
+        Argument(help="table3, table4, fig2 to fig7, separability, ssanc, hearpiece or conditions. Default: all."),
     ] = None,
     *,
     recordings: RecordingsOption = None,

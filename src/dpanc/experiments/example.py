@@ -103,5 +103,5 @@ def _draw(
         panels[0], panels[-1], ("Desired (Hz)", "Noise (Hz)", "Total (Hz)", "Desired envelope"), strict=True
     ):
         top.set_title(title)
-        bottom.set_xlabel("Time (s)")
+        bottom.set(xlabel="Time (s)", xlim=(0, _SECONDS))
     return figure

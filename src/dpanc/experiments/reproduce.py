@@ -27,6 +27,7 @@ ITEMS = MappingProxyType(
     {
         "table3": ("table3", "Table III: the main evaluation"),
         "fig4": ("frontier", "Figure 4: the frontier"),
+        "ssanc": ("ssanc_setting", "What r_f means for SSANC's distortion"),
         "fig2": ("geometry", "Figure 2: the ring"),
         "fig3": ("example", "Figure 3: an example"),
         "separability": ("separability", "Separability of two directions"),

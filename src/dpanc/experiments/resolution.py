@@ -61,9 +61,10 @@ def _draw(separations: range, columns: list[list[Entrant]], means: dict[Entrant,
             colour = INK if one is entrants[-1] else METHOD_COLOURS[index % len(METHOD_COLOURS)]
             for axes, values in zip((top, bottom), means[one].T, strict=True):
                 axes.plot(separations, values, marker="o", markersize=3, color=colour, label=plain(one.label))
-        bottom.legend(loc="upper right")
+        top.legend(loc="lower right")
         bottom.set(xlabel="Angle between the sources (°)", xticks=range(0, 91, 15))
     panels[0, 0].set(title="Moderate setting", ylabel="Noise reduction (dB)")
     panels[0, 1].set(title="Preserving setting")
+    panels[0, 0].set_ylim(bottom=min(panels[0, 0].get_ylim()[0], 0))  # room for the legends
     panels[1, 0].set(ylabel="Distortion (dB)")
     return figure

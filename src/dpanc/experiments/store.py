@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -26,18 +27,24 @@ class Store:
         """A run's rows, by case. Unless it is `lasting`, the run is forgotten once the whole job has finished."""
         if not lasting:
             self._passing.add(run)
-        found = self._database.execute("SELECT name, row FROM finished WHERE run = ?", [run])
-        return {name: json.loads(row) for name, row in found}
+        found = self._database.execute("SELECT name, row, checksum FROM finished WHERE run = ?", [run])
+        return {name: json.loads(row) for name, row, checksum in found if checksum == _checksum(run, name, row)}
 
     def add(self, rows: Iterable[tuple[str, str, Row]]) -> None:
         """Keep (run, case, row) triples, all or none."""
         with self._database:
-            values = ((run, name, json.dumps(row)) for run, name, row in rows)
-            self._database.executemany("INSERT OR REPLACE INTO finished VALUES (?, ?, ?)", values)
+            texts = ((run, name, json.dumps(row)) for run, name, row in rows)
+            values = ((*text, _checksum(*text)) for text in texts)
+            self._database.executemany("INSERT OR REPLACE INTO finished VALUES (?, ?, ?, ?)", values)
 
     def finish(self) -> None:
         with self._database:
             self._database.executemany("DELETE FROM finished WHERE run = ?", [[run] for run in self._passing])
+
+
+def _checksum(*cells: object) -> int:
+    """A row that has been damaged on disk is worked out again."""
+    return zlib.crc32(ascii(cells).encode())
 
 
 @contextmanager
@@ -55,10 +62,10 @@ def open_store(folder: Path | None) -> Iterator[Store]:
                 raise FileError(f"{path} is from another version of dpanc: delete it, or choose another folder")
             database.executescript(
                 f"PRAGMA user_version = {FORMAT_VERSION};"
-                "CREATE TABLE IF NOT EXISTS finished (run, name, row, PRIMARY KEY (run, name)) WITHOUT ROWID;"
+                "CREATE TABLE IF NOT EXISTS finished (run, name, row, checksum, PRIMARY KEY (run, name)) WITHOUT ROWID;"
             )
             store = Store(database)
             yield store
             store.finish()
-    except sqlite3.Error as failure:
+    except (sqlite3.Error, UnicodeDecodeError) as failure:  # the second, when SQLite quotes a damaged schema
         raise FileError(f"cannot use {path}: {failure}; delete it, or choose another folder") from failure

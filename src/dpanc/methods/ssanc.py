@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpanc.dsp.arrays import Array
-from dpanc.methods.mixture import MixtureFit, MixtureMethod, require_ratio
+from dpanc.methods.mixture import Constraint, MixtureFit, MixtureMethod, require_ratio
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,10 @@ class Ssanc(MixtureMethod):
         require_ratio("r_f", self.r_f)
 
     def solve(self, fit: MixtureFit) -> Array:
-        values, vectors = fit.constraint.modes
-        violation = fit.constraint.response(fit.wiener)
-        multipliers = vectors @ (violation @ vectors / (values + values[-1] / self.r_f))
-        return np.asarray(fit.wiener - fit.constraint.taps_for(multipliers))
+        return self.constrained(fit.wiener, fit.constraint)
+
+    def constrained(self, wiener: Array, constraint: Constraint) -> Array:
+        """The (K, L) taps −Φ⁻¹φ, corrected towards C w = 0."""
+        values, vectors = constraint.modes
+        multipliers = vectors @ (constraint.response(wiener) @ vectors / (values + values[-1] / self.r_f))
+        return np.asarray(wiener - constraint.taps_for(multipliers))
