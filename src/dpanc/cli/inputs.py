@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import dpanc
@@ -67,6 +68,8 @@ def open_references(
         raise InputError(f"channel {error_channel} is both a reference and the error microphone: name it once")
     recording = open_recording(path, channels=references + error, start=start, duration=duration)
     if len(references) != device.channels:
+        if not channels and open_recording(path).samples == device.channels:
+            raise InputError(f"{path} looks transposed, with {len(references)} channels: save it as (time, channel)")
         source = "--channels names" if channels else f"{path} has"
         besides = " besides the error microphone" if error and not channels else ""
         raise InputError(
@@ -74,6 +77,11 @@ def open_references(
             "references: pick and order them with --channels, or use the device that made the recording"
         )
     return recording
+
+
+def without_error(recording: Recording, device: Device) -> Recording:
+    """The references alone, of what `open_references` gave."""
+    return replace(recording, channels=recording.channels[: device.channels])
 
 
 def split_error(

@@ -5,9 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
-DeviceOption = Annotated[str, Option("--device", "-d", help="A preset (ring6) or a device file.")]
+DeviceOption = Annotated[
+    str, Option("--device", "-d", help="A preset (ring6) or a device file; NAME@16000 sets its rate.")
+]
 KeepOption = Annotated[list[str], Option("--keep", "-k", help="Degrees to keep, or a sector (350..10). Repeatable.")]
-MethodOption = Annotated[str, Option("--method", help="solver, network, wiener, ssanc, hear-through, fxlms, module:name.")]
+MethodOption = Annotated[
+    str, Option("--method", help="solver, network, wiener, ssanc, hear-through, fxlms, module:name.")
+]
 ModelOption = Annotated[Path | None, Option("--model", help="Your own trained network, an ONNX file.")]
 WeightOption = Annotated[float, Option("--weight", help="λ: more keeps the desired sound better and cancels less.")]
 TapsOption = Annotated[int | None, Option("--taps", help="Design for this many taps on each channel.")]

@@ -1,6 +1,7 @@
 """Results go to standard output, as text or JSON. Progress goes to standard error."""
 
 import json
+import logging
 import math
 import sys
 import time
@@ -26,6 +27,27 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int) else str(value)
+
+
+@contextmanager
+def notes_once() -> Iterator[Callable[[Iterable[str]], None]]:
+    """Give a function that puts notes on standard error, but for those that the library has logged meanwhile."""
+    logger, seen = logging.getLogger("dpanc"), set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    def say(notes: Iterable[str]) -> None:
+        for note in notes:
+            logger.warning(note)
+
+    logger.addFilter(is_new)
+    try:
+        yield say
+    finally:
+        logger.removeFilter(is_new)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

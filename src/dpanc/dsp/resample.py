@@ -14,14 +14,13 @@ def resample_blocks(blocks: Iterable[Array], from_rate: float, to_rate: float) -
         return
     import soxr
 
-    stream, channels = None, 0
+    streams: list[soxr.ResampleStream] = []  # one for each channel, since soxr would want the channels interleaved
     for block in blocks:
-        if stream is None:
-            channels = len(block)
-            stream = soxr.ResampleStream(from_rate, to_rate, channels, dtype="float32")
-        yield stream.resample_chunk(np.ascontiguousarray(block.T, dtype=np.float32)).T
-    if stream is not None:
-        yield stream.resample_chunk(np.zeros((0, channels), np.float32), last=True).T
+        streams = streams or [soxr.ResampleStream(from_rate, to_rate, 1, dtype="float32") for _ in block]
+        rows = np.ascontiguousarray(block, dtype=np.float32)
+        yield np.stack([stream.resample_chunk(row) for stream, row in zip(streams, rows, strict=True)])
+    if streams:
+        yield np.stack([stream.resample_chunk(np.zeros(0, np.float32), last=True) for stream in streams])
 
 
 def resample(signals: Array, from_rate: float, to_rate: float) -> Array:

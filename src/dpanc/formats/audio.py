@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 
@@ -37,6 +37,11 @@ class Recording:
     @property
     def seconds(self) -> float:
         return self.samples / self.sample_rate
+
+    def middle(self, seconds: float) -> "Recording":
+        """At most `seconds` from the middle of it."""
+        samples = min(round(seconds * self.sample_rate), self.samples)
+        return replace(self, first=self.first + (self.samples - samples) // 2, samples=samples)
 
     def blocks(self, size: int = BLOCK_SAMPLES, *, dtype: DTypeLike = np.float32) -> Iterator[Array]:
         """Finite (channel, n) blocks of `size` samples, the last one shorter."""
@@ -76,6 +81,8 @@ def open_recording(
         raise InputError("the start must be zero or more seconds, and the duration more than zero")
     with _reading(path) as file:
         rate, available, length = file.samplerate, file.channels, file.frames
+        if file.format in ("WAV", "WAVEX") and Path(path).stat().st_size > (1 << 32) + 8:
+            raise FileError(f"{path} is past the 4 GB that its WAV header can count: convert it to RF64 or W64")
     picked = tuple(range(available) if channels is None else channels)
     if not picked or not all(0 <= channel < available for channel in picked):
         raise InputError(

@@ -112,7 +112,7 @@ def draw_directions(axes: Any, bank: FilterBank, noise_directions: Sequence[floa
     def change(low: float, high: float) -> Array:
         bins, level = in_band(frequencies, (low, high)), np.full(len(azimuths), np.nan)
         level[known] = decibels(after[:, bins].sum(axis=1), before[:, bins].sum(axis=1))
-        return np.maximum(level, _POLAR_FLOOR_DB)
+        return np.asarray(np.maximum(level, _POLAR_FLOOR_DB))
 
     angles, whole = np.deg2rad(azimuths), change(*device.band)
     axes.plot(angles, whole, color=METHOD_COLOURS[0], linewidth=2.2, zorder=3, label="Whole band")
@@ -137,3 +137,19 @@ def draw_directions(axes: Any, bank: FilterBank, noise_directions: Sequence[floa
     rings = np.arange(-30, rim, 10)
     axes.set_rgrids(rings, [f"{ring:+g} dB".replace("-", "−") if ring else "0 dB" for ring in rings], 195, fontsize=7.5)
     axes.set_ylim(_POLAR_FLOOR_DB, rim)
+
+
+@plot_style()
+def overview_figure(bank: FilterBank, before: Array, after: Array, noise_directions: Sequence[float]) -> Figure:
+    """One picture: the (n,) sound at the ear before and after, and the bank by direction."""
+    figure = new_figure(9, 2.9)
+    left, right = figure.subfigures(1, 2, width_ratios=(2.1, 1), squeeze=False)[0]
+    signals = {"At the ear, control off": before, "Control on": after}
+    draw_spectrograms(left, signals, bank.sample_rate, top=bank.device.band[1])
+    polar = right.add_subplot(projection="polar")
+    draw_directions(polar, bank, noise_directions, octaves=False)
+    polar.set_thetagrids(range(0, 360, 90))
+    polar.set_title("Level change by direction", loc="center")
+    marks = polar.get_legend_handles_labels()
+    right.legend(marks[0][2:], marks[1][2:], loc="lower right", handletextpad=0, borderaxespad=0)
+    return figure

@@ -15,6 +15,7 @@ from dpanc.dsp.resample import resample
 from dpanc.formats.files import PathLike, write_text
 from dpanc.report.style import picture
 
+_PIXELS_PER_INCH = 105
 _PLAYBACK_PEAK = 0.5
 _BROWSER_RATES = (8_000, 48_000)
 
@@ -45,7 +46,8 @@ class Page:
         self._add("table", header=header, rows=[[_cell(value) for value in row] for row in rows], caption=caption)
 
     def figure(self, figure: Figure, caption: str) -> None:
-        self._add("figure", source=_embedded("image/png", picture(figure)), caption=caption)
+        width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
+        self._add("figure", source=_embedded("image/png", picture(figure)), caption=caption, width=width)
 
     def audio(self, clips: Mapping[str, Array], sample_rate: int, caption: str = "") -> None:
         """Players for (n,) clips by their labels, all at one gain, which puts the highest peak at −6 dBFS."""

@@ -1,6 +1,8 @@
 """One look for every plot. Draw inside `plot_style()`, which is also a decorator."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,8 @@ SPECTROGRAM_COLOURS = "magma"
 _PICTURE_FORMATS = ("png", "svg", "pdf")
 
 
-def plot_style() -> Any:
+@contextmanager
+def plot_style() -> Iterator[None]:
     """A context, or a decorator, under which figures get the project's look."""
     settings: Any = {
         "font.size": 9.5,
@@ -47,7 +50,8 @@ def plot_style() -> Any:
         "legend.frameon": False,
         "savefig.dpi": 150,
     }
-    return matplotlib.rc_context(settings)
+    with matplotlib.rc_context(settings):
+        yield
 
 
 def new_figure(width: float = 9.0, height: float = 3.4) -> Figure:
