@@ -1,6 +1,7 @@
 """Plots of a controller over time."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ def directions_over_time(
     axes = figure.subplots()
     starts = np.append(0, seconds[:-1])
     changes = [0, *(index for index in range(1, len(kept)) if kept[index] != kept[index - 1]), len(kept)]
-    for first, end in zip(changes, changes[1:], strict=False):
+    for first, end in pairwise(changes):
         for sector in kept[first]:
             for low in (sector.start - 360, sector.start, sector.start + 360):
                 span = [starts[first], seconds[end - 1]]

@@ -20,7 +20,7 @@ from dpanc.streaming.guard import Guard
 from dpanc.streaming.runtime import Runtime, checked_block, real_samples
 from dpanc.streaming.tracker import DEFAULT_INTERVAL, Tracker
 
-MUTED_NOTE = "control made the ear louder and is muted: check the loudspeaker's polarity, and measure its path again"
+MUTED_NOTE = "control made the ear louder and is muted: check the loudspeaker's polarity, and measure its paths again"
 _DRIVE, _ERROR = -2, -1
 
 logger = logging.getLogger("dpanc")
@@ -61,13 +61,13 @@ class Controller:
         self.taps = np.zeros((device.channels, device.filter_length))
         self._analyser = EarAnalyser(device)
         self._guard = Guard(self._analyser.in_band)
-        self._correction = PathCorrection(device, self._analyser, self.tracker.estimator.adopt_secondary_path)
+        self._correction = PathCorrection(device, self._analyser, self.tracker.adopt_secondary_path)
         # Recent references, drive and error microphone. The counts below are samples since the start.
         self._memory = max(2 * self.tracker.hop + self._correction.longest_path, 8 * self._analyser.samples)
         self._tape = np.zeros((device.channels + 2, 3 * self._memory))
         self._origin = -self._memory  # at the tape's first column
         self._played = self._estimated = self._judged = self._observed = 0
-        hop, needed = self.tracker.hop, self.tracker.estimator.samples_needed
+        hop, needed = self.tracker.hop, self.tracker.samples_needed
         self._due = max(needed % hop or hop, hop // 4)  # so that the first bank comes as soon as it can
         self._believed_from = 0  # the error microphone has been sound, with no gap, from here to `_observed`
 
@@ -179,9 +179,11 @@ class Controller:
             start = self._judged - self._origin
             self._judged += length
             frame = self._analyser.frame(self._tape[:, start : start + length], self.tracker.working)
-            if frame is not None and guard.judge(frame):
+            if frame is None:  # what was wrong with it may ring on in the filters
+                self._believed_from = self._judged = self._judged + self.device.filter_length
+            elif guard.judge(frame):
                 self._correction.learn(frame)
-            elif frame is None or not was_muted:
+            elif not was_muted:
                 self._believed_from = self._judged
         if guard.gain == gain:
             return

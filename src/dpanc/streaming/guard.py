@@ -10,9 +10,11 @@ from dpanc.streaming.ear import TINY, EarFrame, power, smoothed
 LOUDER_DB = 1.5
 _STRIKES = 3.5  # four frames, 128 ms: longer than a bank stays wrong after its noise has jumped
 _DB_PER_STRIKE = 4.0  # a frame that is louder than this counts for more
+_HOWL_DB = 7.5  # more than inverted polarity gives: one such frame is enough
 PROBE_GAIN = 0.08  # at worst 0.7 dB louder
 _PROBE_PAIRS = (4, 64)
 _REST_FRAMES = 32
+_REST_AFTER_HOWL = 4 * _REST_FRAMES
 _LONGEST_REST = 32 * _REST_FRAMES
 
 
@@ -31,7 +33,8 @@ class Guard:
         self.gain, self.effect = 1.0, 1.0
         self._in_band = in_band.astype(float)
         self._regions = (self._in_band, 1 - self._in_band)
-        self._strikes = 0.0
+        self._level_at_mute = 0.0
+        self._strikes = 1.0  # until control has once been seen to help
         self._resting = self._next_rest = self._calm = 0
         self._regressions: list[float] = []
 
@@ -62,8 +65,8 @@ class Guard:
                 self._next_rest = 0
             return True
         self._strikes += max(rise / _DB_PER_STRIKE, 1)
-        if self._strikes > _STRIKES:
-            self._strikes, self._calm = 0.0, 0
+        if self._strikes > _STRIKES or rise > _HOWL_DB:
+            self._strikes, self._calm, self._level_at_mute = 0.0, 0, frame.expected.sum()
             self._rest(self._next_rest)
             self._next_rest = min(max(2 * self._next_rest, _REST_FRAMES), _LONGEST_REST)
         return False
@@ -82,6 +85,11 @@ class Guard:
         return 10 * math.log10(level / expected) if coherence @ (heard * bins) > 0.5 * level else 0.0
 
     def _probe(self, frame: EarFrame) -> None:
+        if len(self._regressions) == 1 and frame.expected.sum() < 0.25 * self._level_at_mute:
+            # The references fell silent with the drive: that was a howl, which a quiet probe would not foresee.
+            self._next_rest, self._level_at_mute = max(self._next_rest, 2 * _REST_AFTER_HOWL), 0.0
+            self._rest(_REST_AFTER_HOWL)
+            return
         drive, spectrum = frame.played / self.gain, smoothed(frame.expected)
         whitening = self._in_band / (spectrum + 0.01 * spectrum.mean())
         strength = whitening @ power(drive)

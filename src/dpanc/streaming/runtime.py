@@ -38,8 +38,8 @@ class Protection:
     @classmethod
     def for_device(cls, device: Device, *, limit: float = 1.0) -> "Protection":
         """`headroom` is 1.5 times what it takes to cancel the worst direction and frequency, within the gain limit."""
-        if not 0 < limit < math.inf:
-            raise InputError(f"the drive's limit must be a level above zero, where 1 is full scale, not {limit}")
+        if not 1 / kernel.LARGEST_SAMPLE <= limit <= kernel.LARGEST_SAMPLE:
+            raise InputError(f"the drive's limit must be from 1e-12 to 1e12, where 1 is full scale, not {limit}")
         frequencies = np.linspace(*device.band, 32)
         sizes = np.abs(device.responses(device.field.directions(30), frequencies))
         level = np.sort(sizes[:, :-1], axis=1)[:, -2 if device.channels > 2 else -1]
@@ -109,7 +109,7 @@ class Runtime:
         old[:] = new + np.float32(1 - self._state[kernel.FADED] / self.protection.fade) * (old - new)
         new[:, : -values.shape[1]] = 0
         new[:, -values.shape[1] :] = values[:, ::-1]
-        self._watch[:, 0] = new.any(axis=1)
+        self._watch[:, kernel.USED] = new.any(axis=1)
         self._state[kernel.FADED] = 0
 
     def allow_gain(self, gain: float) -> None:

@@ -17,6 +17,7 @@ SETTLING_SECONDS = 0.25
 _EDGE_SECONDS = 0.004
 _MOST_NOTES = 20
 _LIMITED_NOTE = "the drive reached its limit, which costs noise reduction: lower the input gain, or raise the limit"
+_IDLE_NOTE = "There was no bank, so nothing was cancelled: the sound is too short, or silent"
 _ABSENT = 1e-6  # of the mixture's power: a ratio to a sound this faint says nothing
 
 
@@ -102,7 +103,9 @@ class Timeline:
 
     @property
     def note_lines(self) -> list[str]:
-        return [f"From {first:.1f} s, for {total:.1f} s in all: {note}" for note, (first, total) in self.notes.items()]
+        """What the user should know about the run."""
+        lines = [f"From {first:.1f} s, for {total:.1f} s in all: {note}" for note, (first, total) in self.notes.items()]
+        return lines if self._loop.controller.bank else [*lines, _IDLE_NOTE]
 
     @property
     def _settled_windows(self) -> list[Window]:

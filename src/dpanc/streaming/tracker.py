@@ -14,13 +14,14 @@ from dpanc.errors import InputError
 from dpanc.methods.design import DEFAULT_WEIGHT
 from dpanc.methods.registry import MethodLike, resolve_method
 from dpanc.streaming.feedback import without_howl
-from dpanc.streaming.kernel import screened_swing
+from dpanc.streaming.kernel import LARGEST_SAMPLE, LIFELESS, screen_block
 from dpanc.streaming.runtime import checked_block, fault_samples
 
 DEFAULT_INTERVAL = 0.064
 INTERVALS = (0.008, 10.0)
 PROBATION_SECONDS = 0.6  # longer than any estimator's memory
 GLITCH_RATIO = 30.0
+_FORGET_RATIO = 1e3  # what was 60 dB louder, such as a garbled block, would rule the estimates for seconds
 
 logger = logging.getLogger("dpanc")
 
@@ -32,8 +33,8 @@ class Tracker:
     twice within 0.6 s, gets no taps until it has been sound for that long.
 
     Attributes:
-        estimator: the method's own.
         hop: samples between estimates.
+        samples_needed: for the first bank.
         working: (K,) False for a microphone that is left out.
         faults: how many hops were left out.
     """
@@ -57,11 +58,14 @@ class Tracker:
         self.hop = round(interval * device.sample_rate)
         self.working = np.ones(device.channels, bool)
         self.faults = 0
-        self.estimator = self.method.estimator(device, tracking=True)
-        self._fault_samples = fault_samples(device.sample_rate)
+        self._estimator = self.method.estimator(device, tracking=True)
+        self.samples_needed = max(self._estimator.samples_needed, 1)
+        self._path: Array | None = None
+        self._loudest = 0.0
+        self._fault_samples = float(fault_samples(device.sample_rate))
         self._probation = max(round(PROBATION_SECONDS * device.sample_rate), 2 * self.hop)
         self._sound_for = np.full(device.channels, self._probation)
-        self._watch = np.zeros((device.channels, 2))
+        self._watch = np.zeros((device.channels, 3))
         self._waiting: list[Array] = []
         self._waiting_samples = self._fed = 0
 
@@ -77,7 +81,7 @@ class Tracker:
     @property
     def ready(self) -> bool:
         """Whether there is enough sound for a bank, and anything has changed since the last one."""
-        return self._stale and bool(self.working.any()) and self._fed >= max(self.estimator.samples_needed, 1)
+        return self._stale and bool(self.working.any()) and self._fed >= self.samples_needed
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -106,8 +110,10 @@ class Tracker:
     def feed_hop(self, references: Array, error: Array | None = None) -> None:
         """Screen and take about one hop of (K, n) references at once. `error` is (n,), as with control off."""
         references = np.array(references, np.float64, order="C")
-        swing = screened_swing(references, self._watch, self._fault_samples)
-        faulty = (swing == 0) | ~working_channels(swing)
+        lowest, highest = np.full(len(references), np.inf), np.full(len(references), -np.inf)
+        screen_block(references, self._watch, self._fault_samples, lowest, highest)
+        swing = np.where(highest < np.inf, highest - lowest, 0)
+        faulty = (swing < 1 / LARGEST_SAMPLE) | ~working_channels(swing)
         if np.count_nonzero(swing) > 2:
             faulty |= swing > GLITCH_RATIO * np.sort(swing)[-2]
         if not faulty.all():  # a dropout or digital silence says nothing about any one microphone
@@ -116,7 +122,11 @@ class Tracker:
             self.faults += 1
             return
         references[faulty] = 0
-        self.estimator.feed(references, error)
+        level = float(swing[~faulty].max())
+        if level * _FORGET_RATIO < self._loudest:
+            self._forget()
+        self._loudest = max(level, self._loudest / 2)
+        self._estimator.feed(references, error)
         self._fed += references.shape[1]
         self._stale = True
 
@@ -125,10 +135,21 @@ class Tracker:
         if not self.ready:
             return None
         self._stale = False
-        return without_howl(self.estimator.bank(self._keep, float(self.weight), self.working))
+        return without_howl(self._estimator.bank(self._keep, float(self.weight), self.working))
+
+    def adopt_secondary_path(self, path: Array) -> bool:
+        """Have later banks designed for these (G,) taps in place of the device's. False if the method cannot."""
+        self._path = path
+        return self._estimator.adopt_secondary_path(path)
+
+    def _forget(self) -> None:
+        self._estimator = self.method.estimator(self.device, tracking=True)
+        self._fed, self._loudest = 0, 0.0
+        if self._path is not None:
+            self._estimator.adopt_secondary_path(self._path)
 
     def _judge(self, faulty: Array, samples: int) -> None:
-        failed = faulty & ((self._sound_for < self._probation) | (self._watch[:, 1] >= self._fault_samples))
+        failed = faulty & ((self._sound_for < self._probation) | (self._watch[:, LIFELESS] == self._fault_samples))
         self._sound_for = np.where(faulty, 0, self._sound_for + samples)
         working = (self.working & ~failed) | (self._sound_for >= self._probation)
         if (working != self.working).any():
