@@ -16,7 +16,7 @@ def nearly_coherent(channels, length, seed=0):
     return np.stack([source[k : k + length] for k in range(channels)]) + 1e-5 * rng.standard_normal((channels, length))
 
 
-@pytest.mark.parametrize("length", [20, 300, 40_000])
+@pytest.mark.parametrize("length", [20, 300])
 def test_correlations_are_the_dense_product(length):
     signals = nearly_coherent(3, length)
     expected = signals[:2, 19:] @ tapped(signals, 20)

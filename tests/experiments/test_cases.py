@@ -66,7 +66,11 @@ def test_the_oracle_is_equation_19(ring):
     def rows(part):
         filtered = signal.lfilter(device.secondary_path, 1, part[:-1].astype(float))[:, 3:]
         ear = part[-1, 34:].astype(float)
-        return np.hstack([linalg.toeplitz(row[31:], row[31::-1]) for row in filtered]), ear, ear @ ear
+        return (
+            np.hstack([linalg.toeplitz(row[31:], row[31::-1]) for row in filtered]),
+            ear,
+            np.sum(part[-1].astype(float) ** 2),
+        )
 
     (x_n, d_n, a_n), (x_d, _, a_d) = rows(seen.noise), rows(seen.desired)
     gram = x_n.T @ x_n / a_n + 0.3 * x_d.T @ x_d / a_d

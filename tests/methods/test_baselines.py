@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import linalg, signal
@@ -5,6 +7,7 @@ from scipy import linalg, signal
 import dpanc
 from dpanc.directions import as_sectors
 from dpanc.methods.mixture import MixtureFit, relative_responses
+from dpanc.methods.mixture_sums import MixtureSums
 from dpanc.metrics import at_ear
 
 BASELINES = ["wiener", "ssanc", "hear-through", "fxlms"]
@@ -27,11 +30,6 @@ def designed(device, method, sound=None, keep=KEEP):
     return dpanc.design(sound[:-1], device.sample_rate, device, keep=keep, method=method, error=sound[-1])
 
 
-def observed(device):
-    sound = sum(components(device, 0))
-    return dpanc.Observation(sound[:-1], sound[-1], device, as_sectors(KEEP), 0.1, np.ones(device.channels, bool))
-
-
 @pytest.fixture(scope="module")
 def short(ring):
     return ring.with_filter_length(48)
@@ -40,14 +38,14 @@ def short(ring):
 @pytest.fixture(scope="module")
 def dense(short):
     """Φ, φ and C, formed entry by entry."""
-    seen, path = observed(short), short.secondary_path[:4]
-    filtered = signal.lfilter(path, 1, seen.references)[:, 3:]
+    sound, path = sum(components(short, 0)), short.secondary_path[:4]
+    filtered = signal.lfilter(path, 1, sound[:-1])[:, 3:]
     rows = np.hstack([linalg.toeplitz(row[47:], row[47::-1]) for row in filtered])
     covariance = rows.T @ rows / len(rows)
     loaded = covariance + linalg.eigvalsh(covariance)[-1] / 1e4 * np.eye(len(covariance))
-    relative = relative_responses(seen)[:-1]
+    relative = relative_responses(short, KEEP, np.ones(6, bool))[:-1]
     constraint = np.hstack([linalg.convolution_matrix(np.convolve(path, row), 48) for row in relative])
-    return loaded, rows.T @ seen.error[50:] / len(rows), constraint
+    return loaded, rows.T @ sound[-1, 50:] / len(rows), constraint
 
 
 def test_wiener_is_the_dense_formula(short, dense):
@@ -63,8 +61,31 @@ def test_ssanc_is_the_dense_penalised_form(short, dense, r_f):
     np.testing.assert_allclose(designed(short, dpanc.Ssanc(r_f=r_f)).taps.ravel(), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("block", [999, 16_400, 40_000])
+def test_a_long_recording_in_blocks_gives_the_dense_solution(block):
+    path = 0.5 ** np.arange(30)  # its first rows are used once 60 dB of it have passed, after 9 samples
+    device = dpanc.Device.from_geometry([[0.1, 0], [0, 0.1]], secondary_path=path, sample_rate=8000, filter_length=8)
+    sound = np.random.default_rng(0).standard_normal((3, 40_000)).cumsum(axis=0)
+    rows = np.hstack([linalg.toeplitz(row[7:], row[7::-1]) for row in signal.lfilter(path, 1, sound[:-1])[:, 9:]])
+    loaded = rows.T @ rows + linalg.eigvalsh(rows.T @ rows)[-1] / 1e4 * np.eye(16)
+    blocks = np.split(sound, range(block, 40_000, block), axis=1)
+    bank = dpanc.design([one[:-1] for one in blocks], 8000, device, keep=0, method="wiener", error=sound[-1])
+    np.testing.assert_allclose(bank.taps.ravel(), -linalg.solve(loaded, rows.T @ sound[-1, 16:]), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", BASELINES)
+def test_memory_does_not_grow_with_the_recording(short, method):
+    sound = sum(components(short, 0))
+    designed(short, method, sound)
+    tracemalloc.start()
+    dpanc.design(iter([sound[:-1]] * 120), 8000, short, keep=0, method=method, error=iter([sound[-1]] * 120))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 60 * sound.nbytes
+
+
 def test_relative_responses_are_the_delays_behind_the_nearest_microphone(ring):
-    relative = relative_responses(observed(ring))
+    relative = relative_responses(ring, KEEP, np.ones(6, bool))
     behind = (np.cos(np.deg2rad(KEEP)) - np.append(np.cos(np.deg2rad(KEEP - 60 * np.arange(6))), 0)) * 0.2 / 343
     hertz = np.linspace(20, 2500, 50)
     for row, seconds in zip(relative, behind, strict=True):
@@ -75,7 +96,7 @@ def test_relative_responses_are_the_delays_behind_the_nearest_microphone(ring):
 def test_a_sweep_decomposes_once_and_trades_reduction_for_preservation(ring, monkeypatch):
     calls, eigh = [], np.linalg.eigh
     monkeypatch.setattr(np.linalg, "eigh", lambda matrix: calls.append(1) or eigh(matrix))
-    fit = MixtureFit(observed(ring), 1e4)
+    fit = MixtureFit(MixtureSums.of(sum(components(ring, 0)), ring, 256), as_sectors(KEEP), 1e4)
     banks = [dpanc.Ssanc(r_f=r_f).bank(fit) for r_f in (1e2, 1e3, 1e4)]
     loose, middle, tight = (dpanc.score(bank.taps, ring, *components(ring, 10)) for bank in banks)
     assert len(calls) == 1

@@ -14,21 +14,22 @@ from scipy import fft, linalg
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.compiled import compiled
 
-_CORRELATION_BLOCK = 1 << 14
 _LANCZOS_STEPS = 100
 _LANCZOS_RESIDUAL = 1e-7  # the largest eigenvalues come in close pairs, which a looser bound cannot tell apart
 
 
+def convolve(signals: Array, taps: Array) -> Array:
+    """The full convolution of (..., N) signals with (G,) taps."""
+    length = signals.shape[-1] + len(taps) - 1
+    n_fft = fft.next_fast_len(length, real=True)
+    return np.asarray(fft.irfft(fft.rfft(signals, n_fft) * fft.rfft(taps, n_fft), n_fft)[..., :length])
+
+
 def correlate(targets: Array, signals: Array, taps: int) -> Array:
     """c[j, k, l] = Σ_n t_j[n] x_k[n − l] over n ≥ L − 1: (J, N) and (K, N) give (J, K, L)."""
-    total = np.zeros((len(targets), len(signals), taps))
-    for start in range(0, signals.shape[1] - taps + 1, max(_CORRELATION_BLOCK, taps)):
-        stop = start + max(_CORRELATION_BLOCK, taps) + taps - 1
-        n_fft = fft.next_fast_len(signals[:, start:stop].shape[1], real=True)
-        spectra = fft.rfft(signals[:, start:stop], n_fft)
-        for row, target in zip(total, fft.rfft(targets[:, start + taps - 1 : stop], n_fft).conj(), strict=True):
-            row += fft.irfft(target * spectra, n_fft)[:, taps - 1 :: -1]
-    return total
+    n_fft = fft.next_fast_len(signals.shape[1], real=True)
+    spectra, reversed_targets = fft.rfft(signals, n_fft), fft.rfft(targets[:, taps - 1 :], n_fft).conj()
+    return np.stack([fft.irfft(target * spectra, n_fft)[:, taps - 1 :: -1].copy() for target in reversed_targets])
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,15 @@ class Gram:
         return Gram(
             self.column + other.column, np.vstack([self.heads, other.heads]), np.vstack([self.tails, other.tails])
         )
+
+    def then(self, later: "Gram") -> "Gram":
+        """With the rows that follow this one's last, of the same signal."""
+        return Gram(self.column + later.column, self.heads, later.tails)
+
+    def scaled(self, gains: Array) -> "Gram":
+        """That of the signals times (K,) `gains`."""
+        rows = gains[:, None]
+        return Gram(self.column * rows * rows[..., None], self.heads * rows, self.tails * rows)
 
     @cached_property
     def largest_eigenvalue(self) -> float:

@@ -13,8 +13,8 @@ from dpanc.experiments.entrants import Entrant
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
 from dpanc.experiments.workers import on_one_thread
-from dpanc.methods.base import Observation
 from dpanc.methods.mixture import MixtureFit
+from dpanc.methods.mixture_sums import MixtureSums
 from dpanc.methods.network.features import BINS, HOP
 
 # Multiply-accumulates over the order cubed, at two flops to each: Golub and Van Loan's 9n³ and 2n³.
@@ -24,8 +24,8 @@ _EIGENDECOMPOSITION, _INVERSION = 4.5, 1.0
 def run(study: Study, section: Section) -> None:
     device, cases, repeats = study.device, study.main_cases(), 3 if study.quick else 22
     seen = cases[0].observed
-    observation = Observation(seen.references, seen.error, device, as_sectors(0), 0, np.ones(device.channels, bool))
-    orders = device.channels * device.filter_length, len(MixtureFit(observation, 1e4).constraint.coupling)
+    fit = MixtureFit(MixtureSums.of(seen.mixture, device, device.filter_length), as_sectors(0), 1e4)
+    orders = device.channels * device.filter_length, len(fit.constraint.coupling)
     matrices = [np.random.default_rng(0).standard_normal((order, order)) for order in orders]
     dense = _milliseconds(lambda: [(np.linalg.eigh(one), np.linalg.inv(one)) for one in matrices])
 
@@ -58,7 +58,8 @@ def run(study: Study, section: Section) -> None:
         f"dense SSANC's is of one eigendecomposition and one inversion of Φ (order {orders[0]:,}) and of Q (order "
         f"{orders[1]}), at 9n³ and 2n³ flops; its time is of those four alone. The paper gives neither its constants "
         "nor the order of its Q. This package's SSANC and Wiener reach the same taps through the structure of Φ: "
-        "their counts are of its Schur steps and of Q's eigendecomposition."
+        "their counts are of its Schur steps and of Q's eigendecomposition. The solver iterates until the scene at "
+        "hand is fitted, so it has a time and no fixed count."
     )
 
 

@@ -2,10 +2,12 @@
 
 import hashlib
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,8 +21,11 @@ from dpanc.formats.files import PathLike
 from dpanc.methods.base import Method, Observation
 from dpanc.methods.design import DEFAULT_WEIGHT, design
 from dpanc.methods.mixture import MixtureFit, MixtureMethod
+from dpanc.methods.mixture_sums import MixtureSums
 from dpanc.methods.network import Network, load_model
 from dpanc.methods.registry import BUILT_IN, MethodLike, import_object, resolve_method
+
+Fits: TypeAlias = dict[tuple[float, int], MixtureFit]  # by r_β and filter length
 
 COLUMNS = ("method", "recipe", "corpus")
 
@@ -30,7 +35,7 @@ def control_off(observation: Observation) -> Array:
     return np.zeros((observation.device.channels, 1))
 
 
-_EVALUATION_ONLY = {"oracle": Oracle(), "off": control_off}
+_EVALUATION_ONLY: Mapping[str, MethodLike] = MappingProxyType({"oracle": Oracle(), "off": control_off})
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +91,8 @@ class Entrant:
         method.check(as_sectors(0), self.weight)
         if isinstance(method, Network):
             method.model_for(self.weight).require_fits(device)
+        elif not isinstance(method, Oracle):
+            method.estimator(device)
 
     def resolved(self) -> Method:
         return resolve_method(self.method)
@@ -108,24 +115,25 @@ class Entrant:
         except (OSError, TypeError):  # typed at a prompt
             return ""
 
-    def attempt(self, case: Case, fits: dict[float, MixtureFit]) -> Array | str:
+    def attempt(self, case: Case, fits: Fits) -> Array | str:
         """Its `taps`, or else one line on what it raised."""
         try:
             return self.taps(case, fits)
         except Exception as failure:  # a user's method may raise anything
             return " ".join(f"{type(failure).__name__}: {failure}".split())
 
-    def taps(self, case: Case, fits: dict[float, MixtureFit]) -> Array:
-        """The taps that it designs for a case. `fits` holds the decompositions made for this case, by r_β."""
+    def taps(self, case: Case, fits: Fits) -> Array:
+        """The taps that it designs for a case. `fits` holds the decompositions made for this case so far."""
         method, device, seen = self.resolved(), case.device, case.observed
         if isinstance(method, Oracle):
             return method.taps(device, seen.noise, seen.desired, self.weight)
         if isinstance(method, MixtureMethod):
-            if method.r_beta not in fits:
-                working = np.ones(device.channels, bool)
-                observation = Observation(seen.references, seen.error, device, as_sectors(case.stated), 0, working)
-                fits[method.r_beta] = MixtureFit(observation, method.r_beta)
-            return method.bank(fits[method.r_beta]).taps
+            needed = [(method.r_beta, taps) for taps in method.lengths(device)]
+            for r_beta, taps in set(needed) - set(fits):
+                fits[r_beta, taps] = MixtureFit(
+                    MixtureSums.of(seen.mixture, device, taps), as_sectors(case.stated), r_beta
+                )
+            return method.bank(*(fits[key] for key in needed)).taps
         sound = seen.mixture.copy()  # a method may write into what it is given
         error = sound[-1] if self.hears_error else None
         bank = design(
@@ -154,7 +162,7 @@ def models_in(place: Path) -> list[Path]:
 
 def _describe(method: Method) -> str:
     """Its name, and the numbers among its options that differ from the defaults."""
-    usual = {one.name: one.default for one in fields(method)} if is_dataclass(method) else {}
+    usual: dict[str, object] = {one.name: one.default for one in fields(method)} if is_dataclass(method) else {}
     changed = {
         name: value for name in usual if isinstance(value := getattr(method, name), Real) and value != usual[name]
     }

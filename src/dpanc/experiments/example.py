@@ -43,8 +43,8 @@ def run(study: Study, section: Section) -> None:
             [at_ear(taps, study.device, part) for part in (case.scored.desired, case.scored.noise)]
         )
         if entrant is not off:
-            shown = "{nr:z.1f} / {distortion:z.1f}".format(**three_metrics(taps, case))
-            rows.append([entrant.label, shown, printed, entrant.origin])
+            found = three_metrics(taps, case)
+            rows.append([entrant.label, f"{found['nr']:z.1f} / {found['distortion']:z.1f}", printed, entrant.origin])
 
     frame = round(_ENVELOPE_SECONDS * rate)
     envelopes = {one: np.sqrt(np.mean(parts[0].reshape(-1, frame) ** 2, axis=1)) for one, parts in heard.items()}

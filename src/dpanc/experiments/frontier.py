@@ -1,6 +1,7 @@
 """Figure 4: noise reduction against distortion, as each method's weight is swept."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -77,7 +78,7 @@ def _draw(results: Results, curves: Mapping[str, Sequence[Entrant]], ssanc: Sequ
     curve(
         "SSANC, by r_f", ssanc, [f"{r_f:,}" if r_f in (2, 100, 1000, 10_000, 50_000) else "" for r_f in R_F], INK, -13
     )
-    hollow = {"marker": "D", "markersize": 5, "markerfacecolor": "white"}
+    hollow: dict[str, Any] = {"marker": "D", "markersize": 5, "markerfacecolor": "white"}
     nr, distortion = np.transpose(list(_PUBLISHED.values()))
     axes.plot(distortion, nr, ":", color=METHOD_COLOURS[1], linewidth=1.2, label="Network, as published", **hollow)
     axes.plot(*_PUBLISHED_SSANC[::-1], linestyle="", color=MUTED, label="SSANC at r_f = 10,000, as published", **hollow)

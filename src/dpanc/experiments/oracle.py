@@ -6,10 +6,10 @@ import numpy as np
 
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.gram import Gram, correlate
 from dpanc.errors import InputError
 from dpanc.methods.base import Estimator, Method
-from dpanc.methods.mixture import filtered_sound, require_ratio
+from dpanc.methods.mixture import require_ratio
+from dpanc.methods.mixture_sums import MixtureSums
 from dpanc.objective import EPSILON
 
 
@@ -32,11 +32,9 @@ class Oracle(Method):
 
     def taps(self, device: Device, noise: Array, desired: Array, weight: float) -> Array:
         """(K, L) from the two components, each (K + 1, N) with the error microphone last."""
-        length = device.filter_length
-        (of_noise, noise_at_ear), (of_desired, desired_at_ear) = (
-            filtered_sound(part, device, length) for part in (noise, desired)
+        (of_noise, cross), (of_desired, _) = (
+            MixtureSums.of(part / np.sqrt(part[-1] @ part[-1] + EPSILON), device, device.filter_length).totals()
+            for part in (noise.astype(float), desired.astype(float))
         )
-        a_n, a_d = (np.sum(ear[length - 1 :] ** 2) + EPSILON for ear in (noise_at_ear, desired_at_ear))
-        gram = Gram.of(of_noise / np.sqrt(a_n), length) + Gram.of(of_desired * np.sqrt(weight / a_d), length)
-        cross = correlate(noise_at_ear[None], of_noise, length) / a_n
-        return np.asarray(-gram.inverse(gram.largest_eigenvalue / self.r_mu).times(cross)[0])
+        gram = of_noise + of_desired.scaled(np.full(device.channels, np.sqrt(weight)))
+        return np.asarray(-gram.inverse(gram.largest_eigenvalue / self.r_mu).times(cross[None])[0])

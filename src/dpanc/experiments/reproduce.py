@@ -100,8 +100,8 @@ def reproduce(
     section = Section(page, folder)
     report = folder / ("report.html" if len(chosen) == len(ITEMS) else f"report-{'-'.join(chosen)}.html")
     with workers(jobs, scheduler) as mapper, open_store(folder) as store:
-        earpiece_files = (Path(path) if path else None for path in (hearpiece, hearpiece_model))
-        study = Study(Runner(mapper, store, progress), corpus, networks, own, quick, seed, *earpiece_files)
+        device_file, its_model = (Path(path) if path else None for path in (hearpiece, hearpiece_model))
+        study = Study(Runner(mapper, store, progress), corpus, networks, own, quick, seed, device_file, its_model)
         for name in chosen:
             module, title = ITEMS[name]
             logger.info(title)

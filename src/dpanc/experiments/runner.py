@@ -12,12 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from dpanc.errors import InputError
 from dpanc.experiments.cases import Cases
-from dpanc.experiments.entrants import Entrant
+from dpanc.experiments.entrants import Entrant, Fits
 from dpanc.experiments.measures import Measure
 from dpanc.experiments.results import Results
 from dpanc.experiments.store import Row, Store
 from dpanc.experiments.workers import Mapper, on_one_thread
-from dpanc.methods.mixture import MixtureFit
 
 Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
@@ -110,7 +109,7 @@ def _run_batch(cases: Cases, entrants: Sequence[Entrant], measure: Measure, batc
     found = []
     for index, places in batch:
         case = cases[index]
-        fits: dict[float, MixtureFit] = {}
+        fits: Fits = {}
         for place in places:
             taps = entrants[place].attempt(case, fits)
             found.append((index, place, {"failure": taps} if isinstance(taps, str) else measure(taps, case)))

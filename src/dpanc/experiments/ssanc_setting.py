@@ -6,11 +6,12 @@ import numpy as np
 
 from dpanc.device import FreeField
 from dpanc.dsp.arrays import Array
+from dpanc.dsp.gram import convolve
 from dpanc.experiments.cases import Cases, paper_layouts
 from dpanc.experiments.entrants import Entrant
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
-from dpanc.methods.mixture import Constraint, MixtureFit, convolve
+from dpanc.methods.mixture import Constraint, MixtureFit
 from dpanc.methods.ssanc import Ssanc
 
 _CAUSAL_TAPS = 64
@@ -19,10 +20,10 @@ _CAUSAL_TAPS = 64
 class CausalSsanc(Ssanc):
     """SSANC whose h_k are sinc delays that begin at lag 0, and so lose the half that comes before it."""
 
-    def solve(self, fit: MixtureFit) -> Array:
-        device = fit.observation.device
+    def solve(self, *fits: MixtureFit) -> Array:
+        fit, device = fits[0], fits[0].device
         assert isinstance(device.field, FreeField)
-        leads = device.field.leads(np.array([fit.observation.keep[0].centre]))[0] * device.sample_rate
+        leads = device.field.leads(np.array([fit.keep[0].centre]))[0] * device.sample_rate
         relative = np.sinc(np.arange(_CAUSAL_TAPS) - (leads.max() - leads)[:, None])
         filters = convolve(relative[:-1], device.secondary_path)
         return self.constrained(fit.wiener, Constraint(filters, relative[-1], fit.inverse))

@@ -100,7 +100,7 @@ def _adapt(
         for index in range(len(taps)):
             added += taps[index] * window[index]
             power += window[index] * window[index]
-        mean_power += rate * (power - mean_power)
+        mean_power += rate * (float(power) - mean_power)
         if power > 1e-30:
             gain = np.float32(step * (ear[sample] + added) / (power + _POWER_FLOOR * mean_power))
             kept = np.float32(1 - leak)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from dpanc.device import Device
 from dpanc.dsp.arrays import Array
 from dpanc.errors import InputError
 from dpanc.methods.mixture import MixtureFit, MixtureMethod, require_ratio
@@ -29,12 +30,16 @@ class HearThrough(MixtureMethod):
         super().__post_init__()
         require_ratio("the fidelity", self.fidelity)
 
-    def solve(self, fit: MixtureFit) -> Array:
-        device = fit.observation.device
-        longer = MixtureFit(fit.observation, self.r_beta, round(BEAMFORMER_LENGTH * fit.taps))
-        if not 0 <= self.delay * device.sample_rate < longer.taps:
-            limit = longer.taps / device.sample_rate
+    def lengths(self, device: Device) -> tuple[int, ...]:
+        longer = round(BEAMFORMER_LENGTH * device.filter_length)
+        if not 0 <= self.delay * device.sample_rate < longer:
+            limit = longer / device.sample_rate
             raise InputError(f"the delay must be in seconds and under the beamformer's {limit:g}, not {self.delay}")
+        return device.filter_length, longer
+
+    def solve(self, *fits: MixtureFit) -> Array:
+        fit, longer = fits
+        device = fit.device
         constraint = longer.constraint
         order, lag = len(constraint.coupling), round(self.delay * device.sample_rate)
         cutoff = min(2 * _BAND_EDGE * device.band[1] / device.sample_rate, 1)

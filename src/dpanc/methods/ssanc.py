@@ -22,8 +22,8 @@ class Ssanc(MixtureMethod):
         super().__post_init__()
         require_ratio("r_f", self.r_f)
 
-    def solve(self, fit: MixtureFit) -> Array:
-        return self.constrained(fit.wiener, fit.constraint)
+    def solve(self, *fits: MixtureFit) -> Array:
+        return self.constrained(fits[0].wiener, fits[0].constraint)
 
     def constrained(self, wiener: Array, constraint: Constraint) -> Array:
         """The (K, L) taps −Φ⁻¹φ, corrected towards C w = 0."""

@@ -10,5 +10,5 @@ class Wiener(MixtureMethod):
     name = "wiener"
     keeps_several_directions = True
 
-    def solve(self, fit: MixtureFit) -> Array:
-        return fit.wiener
+    def solve(self, *fits: MixtureFit) -> Array:
+        return fits[0].wiener

@@ -1,0 +1,29 @@
+"""Evaluation on one core, beside the time that it is allowed."""
+
+from functools import partial
+
+import dpanc
+from dpanc.experiments.evaluate import evaluate
+
+ALLOWED = "a minute for 3,300 cases"
+PAIR = ["solver", "network"]
+
+
+def run(bench):
+    ring = dpanc.Device.load("ring6")
+    bench.call("`evaluate`, solver and network", "110 cases", partial(evaluate, PAIR, ring, cases=110), ALLOWED, 2.0)
+
+    slow = partial(evaluate, ["ssanc", "hear-through"], ring, cases=44)
+    stored = partial(slow, output=bench.folder / "stored")
+    stored()
+    bench.call("`evaluate`, resumed", "44 finished cases", stored, "the same from the start", slow)
+
+    # A command that is timed twice would resume, so these are timed once, with the compiler's work included.
+    cases = 3300 if bench.large else 1100
+    options = [word for method in PAIR for word in ("--method", method)]
+    arguments = ["evaluate", *options, "--cases", cases, "--jobs", 1]
+    bench.command("evaluate, solver and network, cold", f"{cases:,} cases", arguments, ALLOWED, cases / 55, cold=True)
+    if bench.large:
+        bench.command(
+            "reproduce --quick, cold", "no data", ["reproduce", "--quick", "--jobs", 1], "three minutes", 180, cold=True
+        )
