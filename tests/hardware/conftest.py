@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,8 @@ import dpanc
 from dpanc.device.presets import RING_SPEAKER_AZIMUTH, RING_SPEAKER_DISTANCE
 from dpanc.dsp.delay import lagrange_delay
 from dpanc.simulation import Scene
+
+from .fake_card import FakePortAudio
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +31,14 @@ def echoing_ring(ring):
     distances = np.linalg.norm(ring.field.positions - speaker, axis=1)
     paths = [lagrange_delay(metres / 343 * 8000) * RING_SPEAKER_DISTANCE / metres for metres in distances]
     return replace(ring, feedback_paths=np.array([np.pad(path, (0, 12 - len(path))) for path in paths]))
+
+
+@pytest.fixture
+def plug_in(monkeypatch):
+    """Give a function that puts a `FakePortAudio` in the place of sounddevice."""
+
+    def plug(*arguments, **options):
+        monkeypatch.setitem(sys.modules, "sounddevice", card := FakePortAudio(*arguments, **options))
+        return card
+
+    return plug

@@ -10,6 +10,7 @@ import sys
 import time
 import uuid
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class JackServer:
     def __init__(self, rate, period, folder, stack):
         name = f"dpanc-{uuid.uuid4().hex[:8]}"
         self.folder, self._stack = folder, stack
+        # Clients that outlive the server leave their semaphores behind.
+        stack.callback(lambda: [left.unlink() for left in Path("/dev/shm").glob(f"jack*_{name}_*")])
         self.environment = os.environ | {
             "JACK_DEFAULT_SERVER": name,
             "JACK_NO_START_SERVER": "1",

@@ -73,8 +73,7 @@ def test_a_faulty_microphone_mutes_only_a_bank_that_uses_it(firmware, solved, so
     broken = 4 * sound
     broken[2, 1000:1100] = broken[2, 4000:4100] = fault
     without = solved.taps * (np.arange(6) != 2)[:, None]
-    first, second, third = np.split(broken, [3000, 3200], axis=1)
-    drive = compared(firmware, solved, first, [without], second, [without], third).drive
+    drive = compared(firmware, solved, broken[:, :3000], [without], broken[:, 3000:]).drive
     assert not drive[1020:1350].any() and drive[1400:].all()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dpanc import FilterBank, score
+from dpanc.dsp.spectra import frequency_response
 from dpanc.formats.audio import read_audio
 from dpanc.hardware.frames import decode_frames, frame_size
 from dpanc.simulation import Scene
@@ -121,3 +122,20 @@ def test_wrong_requests_list_the_choices(server):
     ]:
         code, _, err = finished(server.dpanc(*LIVE, *options))
         assert code == 1 and message in err
+
+
+def test_measure_recovers_a_rooms_paths_through_the_sound_card(tmp_path):
+    paths = np.zeros((3, 2, 40))
+    paths[0, 0, 5:9] = [0.1, 0.5, -0.2, 0.1]
+    paths[1, 0, 30] = 20.0  # so hot that the level must stop short of −20 dBFS
+    paths[2, 1, 0] = 1.0  # the loop-back wire
+    output = tmp_path / "responses.wav"
+    with jack_server(8000, 2048, tmp_path) as server:
+        server.add_room(paths)
+        wiring = ("--audio-device", "room", "--inputs", "0,1", "--outputs", "0,1", "--loopback", 2)
+        sweep = ("--rate", 8000, "--duration", 1, "--length", 0.3)
+        code, _, err = finished(server.dpanc("measure", "record", *wiring, *sweep, "-o", output))
+    assert code == 0, err
+    frequencies = np.arange(100.0, 3000, 50)
+    found, true = (frequency_response(taps, frequencies, 8000) for taps in (read_audio(output)[0], paths[:2, 0]))
+    assert np.abs(found / true - 1).max() < 0.02

@@ -96,14 +96,15 @@ class _Search:
         self._covariance, self._table, self._stated, self._factors = covariance, table, stated, factors
         diagonal(covariance)[:] += _FLOOR * (diagonal(covariance).real.mean(axis=0) + 0.01)
         self.azimuths, self.log_gains = stated.astype(float), np.zeros(len(covariance))
+        self._corrected: set[int] = set()
         self._project()
 
     def add_source(self) -> float:
         """Add the best direction and refine all. Returns the evidence for it, or 0 if there is too little."""
         free = len(self._covariance) - len(self.azimuths)
         rejection = self._split.rejection
-        remainder = product(product(rejection, self._covariance), rejection) / self._left
-        scores = _scan(self._table.scan_vectors, self._weights, remainder, rejection)
+        remainder = product(product(rejection, self._covariance), rejection)
+        scores = _scan(self._table.scan_vectors, self._weights, remainder, rejection, self._left)
         if len(self.azimuths):
             scores[separation(self._table.scan_azimuths[:, None], self.azimuths).min(axis=1) < _NEAREST] = -np.inf
         best = int(scores.argmax())
@@ -111,11 +112,22 @@ class _Search:
         if evidence < _LEAST_EVIDENCE:
             return 0.0
         self.azimuths = np.append(self.azimuths, self._table.scan_azimuths[best])
+        self._settle()
+        # A source this near a stated direction is that direction, stated a little wrongly.
+        apart = separation(self._stated, self.azimuths[-1])
+        if len(apart) and apart.min() < TOLERANCE and int(apart.argmin()) not in self._corrected:
+            self._corrected.add(int(apart.argmin()))
+            self.azimuths[apart.argmin()] = self.azimuths[-1]
+            self.azimuths = self.azimuths[:-1]
+            self._settle()
+            return self.add_source()
+        return evidence
+
+    def _settle(self) -> None:
         self._project()
         for _ in range(_MOST_STEPS):
             if self._refine() < _SETTLED:
                 break
-        return evidence
 
     def unexplained(self) -> float:
         """The power left in each free dimension, as a share of a microphone's."""
@@ -168,11 +180,14 @@ def _mean_products(left: Array, right: Array) -> Array:
 
 
 @compiled
-def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array) -> Array:
-    """For each direction, the mean over bins of −log(1 − aᴴ(P R P)a / aᴴP a), where tr(P R P) is about 1."""
+def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array, power: Array) -> Array:
+    """How far each direction lowers the log of tr(P R P): by aᴴ(P R P)a / aᴴP a in each bin.
+
+    The mean over bins of the log suits broadband sound, and the log of the sum suits a rumble. Each counts half.
+    """
     bins, _, size, count = vectors.shape
     explained, novel = np.empty(count, np.float32), np.empty(count, np.float32)
-    left = np.ones(count)
+    left, summed = np.ones(count), np.zeros(count)
     for f in range(bins):
         for a in range(count):
             explained[a], novel[a] = 0, 3e-5
@@ -193,7 +208,12 @@ def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array) ->
                     explained[a] += r_real * real + r_imag * imag
                     novel[a] += p_real * real + p_imag * imag
         for a in range(count):  # a product saves the logs; 96 factors of 1e-3 still fit a double
-            left[a] *= max(1 - explained[a] / novel[a], 1e-3)
+            kept = max(1 - explained[a] / (novel[a] * power[f]), 1e-3)
+            left[a] *= kept
+            summed[a] += kept * power[f]
+    total = 0.0
+    for f in range(bins):
+        total += power[f]
     for a in range(count):
-        left[a] = -np.log(left[a]) / bins
+        left[a] = -(np.log(left[a]) / bins + np.log(summed[a] / total)) / 2
     return left

@@ -19,7 +19,6 @@ from dpanc.cli.options import (
     WeightOption,
 )
 
-DEFAULT_INTERVAL = 0.128
 _LONGEST_LINE = 1024
 
 
@@ -34,7 +33,9 @@ def command(
     rate: Annotated[int | None, Option("--rate", min=1, max=768_000, help="The sound card's sample rate.")] = None,
     save: Annotated[Path | None, Option("--save", help="Record the inputs, for `dpanc run`.")] = None,
     duration: Annotated[float | None, Option("--duration", help="Stop after this many seconds.")] = None,
-    interval: Annotated[float, Option("--interval", help="Seconds between banks.")] = DEFAULT_INTERVAL,
+    interval: Annotated[
+        float | None, Option("--interval", help="Seconds between banks. Default: 0.064, or more to spare the CPU.")
+    ] = None,
     method: MethodOption = "solver",
     model: ModelOption = None,
     weight: WeightOption = 0.1,
@@ -57,7 +58,7 @@ def command(
     from dpanc.formats.files import refuse_overwrite
     from dpanc.hardware.live import Live
     from dpanc.hardware.publish import publishing
-    from dpanc.streaming.tracker import Tracker
+    from dpanc.streaming.tracker import DEFAULT_INTERVAL, Tracker
 
     if list_devices:
         _list_devices(as_json)
@@ -72,9 +73,19 @@ def command(
     output = None if output == Path("-") else output
     refuse_overwrite(output, save, model, *files_of(source))
     refuse_overwrite(save, model, *files_of(source))
-    tracker = Tracker(device, keep, choose_method(method, model), weight, interval)
+    tracker = Tracker(
+        device, keep, choose_method(method, model), weight, DEFAULT_INTERVAL if interval is None else interval
+    )
     inputs += [] if error_channel is None else [error_channel]
-    live = Live(tracker, inputs=inputs, audio_device=audio_device, sample_rate=rate, save=save, duration=duration)
+    live = Live(
+        tracker,
+        inputs=inputs,
+        audio_device=audio_device,
+        sample_rate=rate,
+        save=save,
+        duration=duration,
+        paced=interval is None,
+    )
 
     # The audio callback needs the interpreter promptly: no long collections, and short turns.
     gc.freeze()

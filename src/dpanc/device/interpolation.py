@@ -32,10 +32,14 @@ def delay_steps(impulse_responses: Array, sample_rate: float) -> Array:
 
 
 def peak_delay(cross_spectra: Array, spacing: float, *, either_sign: bool = False) -> Array:
-    """(B,) seconds at which the correlations of (B, F) spectra peak. Their bins are `spacing` hertz apart, from 0."""
+    """(B,) seconds at which the correlations of (B, F) spectra peak. Their bins are `spacing` hertz apart, from 0.
+
+    With `either_sign`, all of them together may be inverted.
+    """
     lags = 1 << (_OVERSAMPLING * cross_spectra.shape[1] // 2).bit_length()
     correlation = np.fft.irfft(cross_spectra, lags)
-    correlation = np.abs(correlation) if either_sign else correlation
+    if either_sign and correlation.max(axis=1).sum() < -correlation.min(axis=1).sum():
+        correlation = -correlation
     peak = correlation.argmax(axis=1)
     before, top, after = (correlation[np.arange(len(peak)), (peak + shift) % lags] for shift in (-1, 0, 1))
     vertex = peak + (after - before) / (2 * (2 * top - before - after) + 1e-300)

@@ -17,43 +17,53 @@ def solve(lags: Array, target: Array, *, constant: float, tolerance: float, star
     T[(k, i), (l, j)] = lags[k, l, i − j], with `lags` (K, K, at least L) and lags[k, l, −τ] = lags[l, k, τ] implied.
     `target` is b, (K, L). The search ends when a few steps lower J by less than `tolerance` times what is left of it.
     """
-    length = target.shape[1]
+    size, length = target.shape
     period = max(1 << (length - 1).bit_length(), 4)
-    lags = lags[..., :length].astype(np.float32)
+    lags = np.ascontiguousarray(lags[..., :length], dtype=np.float32)
+    roots, short_roots = negacyclic.twiddles(2 * period, size), negacyclic.twiddles(period, size)
+    matrix = _spectra(lags, np.full(length, 1 / period, np.float32), roots)
+
     # T. Chan's preconditioner: the nearest skew-circulant matrix is the lags under a triangular window.
-    smooth = _spectra(lags * (1 - np.arange(length, dtype=np.float32) / length), period)
-    smooth = smooth[..., : period // 2] + 1j * smooth[..., period // 2 :].astype(float)
-    diagonal(smooth)[:] += 1e-6 * diagonal(smooth).real.max(axis=1, keepdims=True) + 1e-30
-    inverted = inverse(smooth)
-    taps = np.zeros(target.shape, np.float32) if start is None else start.astype(np.float32)
-    _conjugate_gradients(
-        _spectra(lags / period, 2 * period),
-        negacyclic.twiddles(2 * period),
-        np.concatenate([inverted.real, inverted.imag], axis=-1, dtype=np.float32),
-        negacyclic.twiddles(period),
-        np.ascontiguousarray(target, dtype=np.float32),
-        taps,
-        constant,
-        tolerance,
-    )
-    return taps
+    smooth = _spectra(lags, 1 - np.arange(length, dtype=np.float32) / length, short_roots).reshape(size, 2, size, -1)
+    rows = np.arange(size)
+    columns = (rows + rows[:, None]) % size
+    nearest = np.empty((size, size, period // 2), complex)
+    nearest.real[rows, columns], nearest.imag[rows, columns] = smooth[:, 0], smooth[:, 1]
+    diagonal(nearest)[:] += 1e-6 * diagonal(nearest).real.max(axis=1, keepdims=True) + 1e-30
+    inverted = inverse(nearest)[rows, columns]
+    smooth[:, 0], smooth[:, 1] = inverted.real, inverted.imag
+
+    taps = np.zeros(target.size, np.float32) if start is None else start.T.astype(np.float32, order="C").ravel()
+    right = target.T.astype(np.float32, order="C").ravel()
+    _conjugate_gradients(matrix, roots, smooth.reshape(size, -1), short_roots, right, taps, constant, tolerance)
+    return taps.reshape(length, size).T
 
 
-def _spectra(lags: Array, period: int) -> Array:
-    """The transform (K, K, period) of the lags of both signs; modulo z^period + 1, z^−τ is −z^(period − τ)."""
+@compiled
+def _spectra(lags: Array, window: Array, roots: Array) -> Array:
+    """The windowed lags of both signs as matrices for `convolve`. Modulo zⁿ + 1, z^−τ is −z^(n − τ)."""
     size, _, length = lags.shape
-    folded = np.zeros((size, size, period), np.float32)
-    folded[..., :length] = lags
-    folded[..., period - length + 1 :] -= lags.transpose(1, 0, 2)[..., :0:-1]
-    return negacyclic.forward(folded.reshape(-1, period), negacyclic.twiddles(period)).reshape(folded.shape)
+    total = 4 * roots.shape[2]
+    result = np.empty((size, total), np.float32)
+    for offset in range(size):
+        folded = np.zeros(total, np.float32)
+        for k in range(size):
+            other = (k + offset) % size
+            folded[k] = lags[k, other, 0] * window[0]
+            for lag in range(1, length):
+                folded[np.uint64(lag * size + k)] += lags[k, other, lag] * window[lag]
+                folded[np.uint64(total - lag * size + k)] -= lags[other, k, lag] * window[lag]
+        bins = negacyclic.forward(folded, roots)
+        for i in range(total):
+            result[offset, i] = bins[i]
+    return result
 
 
 @compiled
 def _dot(left: Array, right: Array) -> float:
     total = 0.0
-    for k in range(len(left)):
-        for i in range(left.shape[1]):
-            total += np.float64(left[k, i]) * right[k, i]
+    for i in range(len(left)):
+        total += np.float64(left[i]) * right[i]
     return total
 
 
@@ -68,34 +78,29 @@ def _conjugate_gradients(
     constant: float,
     tolerance: float,
 ) -> None:
-    size, length = taps.shape
-    residual, direction = np.zeros((size, length), np.float32), np.zeros((size, length), np.float32)
-    moved, smoothed = np.zeros((size, length), np.float32), np.zeros((size, length), np.float32)
+    residual, direction = np.zeros(len(taps), np.float32), np.zeros(len(taps), np.float32)
     costs = np.empty(_MOST_STEPS + 1)
-    negacyclic.convolve(matrix, roots, taps, moved)
+    moved = negacyclic.convolve(matrix, roots, taps)
     change = _dot(taps, moved) - 2 * _dot(taps, target)
     useful = np.float32(change < 0)  # a start that is worse than zero taps is dropped
     costs[0], previous = constant + useful * change, 1.0
-    for k in range(size):
-        for i in range(length):
-            taps[k, i] *= useful
-            residual[k, i] = target[k, i] - useful * moved[k, i]
+    for i in range(len(taps)):
+        taps[i] *= useful
+        residual[i] = target[i] - useful * moved[i]
     for step in range(_MOST_STEPS):
-        negacyclic.convolve(preconditioner, short_roots, residual, smoothed)
+        smoothed = negacyclic.convolve(preconditioner, short_roots, residual)
         alignment = _dot(residual, smoothed)
         carried, previous = np.float32(alignment / previous), alignment
-        for k in range(size):
-            for i in range(length):
-                direction[k, i] = smoothed[k, i] + carried * direction[k, i]
-        negacyclic.convolve(matrix, roots, direction, moved)
+        for i in range(len(taps)):
+            direction[i] = smoothed[i] + carried * direction[i]
+        moved = negacyclic.convolve(matrix, roots, direction)
         curvature = _dot(direction, moved)
         if not (alignment > 0 and curvature > 0):
             return
         stride = np.float32(alignment / curvature)
-        for k in range(size):
-            for i in range(length):
-                taps[k, i] += stride * direction[k, i]
-                residual[k, i] -= stride * moved[k, i]
+        for i in range(len(taps)):
+            taps[i] += stride * direction[i]
+            residual[i] -= stride * moved[i]
         costs[step + 1] = costs[step] - alignment * stride
         if step >= _PATIENCE and costs[step + 1 - _PATIENCE] - costs[step + 1] < tolerance * abs(costs[step + 1]):
             return

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -81,9 +80,7 @@ def check_device(
     octaves = 1000 * 2.0 ** np.arange(-3, 5)
     frequencies = octaves[in_band(octaves, device.band)]
     angles = dict(zip(frequencies.tolist(), resolution(device, sectors[0].centre, frequencies).tolist(), strict=True))
-    ahead = leads(device, azimuths)
-    delays = _delays(device, lambda hertz: frequency_response(device.secondary_paths, hertz, device.sample_rate))
-    delay = float(delays.max(initial=0))
+    ahead, delay = leads(device, azimuths), secondary_delay(device)
     if latency is None:
         latency = float(np.clip(ahead.max(axis=1).mean() - delay, 0, 800e-6)) + 200e-6
     sweeps = [Sweep(*np.zeros((3, 0)))] * 3
@@ -99,12 +96,16 @@ def leads(device: Device, azimuths: Array) -> Array:
     """(A, K) seconds by which each reference hears in-band sound before the error microphone."""
     if not isinstance(device.field, MeasuredField):
         return device.field.leads(azimuths)[:, :-1]
+    hertz = _bins(device, device.field.impulse_responses)
+    responses = device.responses(azimuths, hertz).swapaxes(0, 1)
+    return np.transpose([_delays(responses[-1] * heard.conj(), hertz, device) for heard in responses[:-1]])
 
-    def cross_spectra(azimuth: float, hertz: Array) -> Array:
-        responses = device.responses(azimuth, hertz)[0]
-        return np.asarray(responses[-1] * responses[:-1].conj())
 
-    return np.array([_delays(device, partial(cross_spectra, azimuth)) for azimuth in azimuths])
+def secondary_delay(device: Device) -> float:
+    """The in-band delay in seconds of the slowest secondary path; 0 if there is none."""
+    hertz = _bins(device, device.secondary_paths)
+    responses = frequency_response(device.secondary_paths, hertz, device.sample_rate)
+    return float(_delays(responses, hertz, device).max(initial=0))
 
 
 def separability(device: Device, kept: float, azimuths: Array, frequencies: Array) -> Array:
@@ -137,14 +138,17 @@ def held_out_error(device: Device) -> float | None:
     )
 
 
-def _delays(device: Device, spectra_at: Callable[[Array], Array]) -> Array:
-    """The delays that best fit the phases of spectra (..., F) over the band, whatever their polarity."""
-    measured = device.field.impulse_responses.shape[-1] if isinstance(device.field, MeasuredField) else 0
-    n_fft = 2 << max(measured, device.secondary_paths.shape[1], device.sample_rate // 32).bit_length()
-    hertz = np.fft.rfftfreq(n_fft, 1 / device.sample_rate)
-    hertz = hertz[: np.searchsorted(hertz, device.band[1]) + 1]
-    spectra = spectra_at(hertz) * (hertz >= device.band[0])
-    return peak_delay(spectra / (np.abs(spectra) + 1e-300), hertz[1], either_sign=True)
+def _bins(device: Device, responses: Array) -> Array:
+    """Hertz from 0 to the top of the band, close enough together that no delay within the responses wraps round."""
+    hertz = np.fft.rfftfreq(
+        2 << max(responses.shape[-1], device.sample_rate // 32).bit_length(), 1 / device.sample_rate
+    )
+    return hertz[: np.searchsorted(hertz, device.band[1]) + 1]
+
+
+def _delays(spectra: Array, hertz: Array, device: Device) -> Array:
+    """The (B,) delays that best fit the phases of (B, F) spectra over the band."""
+    return peak_delay(spectra / (np.abs(spectra) + 1e-300) * (hertz >= device.band[0]), hertz[1], either_sign=True)
 
 
 def _sweeps(

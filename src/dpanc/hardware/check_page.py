@@ -19,7 +19,7 @@ def check_page(check: DeviceCheck, findings: list[str]) -> Page:
         f"{device.channels} references at {device.sample_rate} Hz, {device.filter_length} taps, "
         f"{device.band[0]:g}–{device.band[1]:g} Hz, keeping {', '.join(map(str, check.keep))}°.",
     )
-    page.cards(headline(check))
+    page.cards({label: value.replace("-", "−") for label, value in headline(check).items()})
     for finding in findings:
         page.note(finding)
     page.heading("By direction")
@@ -58,7 +58,8 @@ def _direction_figure(check: DeviceCheck) -> Figure:
     best.plot(sweep.values, sweep.nr, color=NOISE, label="Noise reduction", **dots)
     best.plot(sweep.values, sweep.distortion, color=KEPT, label="Distortion", **dots)
     best.set(title="At best", ylabel="dB", visible=bool(len(sweep.values)))
-    best.legend()
+    if len(sweep.values):
+        figure.legend(loc="outside upper right", ncols=2)
     for axes in (margin, best):
         axes.axhline(0, color=MUTED, linewidth=0.9)
         axes.set(xlabel="Noise from (degrees)", xlim=(-5, 360), xticks=range(0, 361, 45))

@@ -12,7 +12,7 @@ _SCORES = ("NR (dB)", "Distortion (dB)")
 
 def headline(check: DeviceCheck) -> dict[str, str]:
     """A few figures by their labels."""
-    figures = {"Causality margin": f"{check.margins.min() * 1e6:z.0f} to {check.margins.max() * 1e6:z.0f} µs"}
+    figures = {"Least margin": f"{check.margins.min() * 1e6:z.0f} µs"}
     if len((sweep := check.by_direction).values):
         figures["Secondary path's delay"] = f"{check.secondary_delay * 1e6:z.0f} µs"
         apart = np.min([sector.distance(sweep.values) for sector in check.keep], axis=0) >= NEAREST_NOISE

@@ -25,6 +25,8 @@ from dpanc.hardware.publish import Publisher
 from dpanc.hardware.soundcard import Capture, choose_rate, find_audio_device
 from dpanc.streaming.tracker import Tracker
 
+ESTIMATION_SHARE = 0.12
+_LONGEST_PAUSE = 1.0
 _WARM_UP_SECONDS = 1.0
 _ENDLESS = 1 << 50
 
@@ -52,6 +54,7 @@ class Live:
         sample_rate: of the card. By default the device's, or else the card's own.
         save: an audio file. However the session ends, it holds what was captured, whole.
         duration: seconds after which to stop.
+        paced: skip as many estimates as keeps them to `ESTIMATION_SHARE` of a core, but make one a second.
 
     Attributes:
         bank: the latest estimate, or None.
@@ -67,9 +70,14 @@ class Live:
         sample_rate: int | None = None,
         save: PathLike | None = None,
         duration: float | None = None,
+        paced: bool = True,
     ) -> None:
         if not (duration is None or duration > 0):
             raise InputError(f"the duration must be a number of seconds above zero, not {duration}")
+        if tracker.method.needs_error_microphone:
+            raise InputError(
+                f"method {tracker.method.name!r} needs the error microphone: use the solver or the network"
+            )
         device = tracker.device
         inputs = range(device.channels) if inputs is None else inputs
         if len(inputs) < device.channels:
@@ -83,7 +91,7 @@ class Live:
         self.bank: FilterBank | None = None
         self.requests: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._save, self._wanted = save, math.ceil(min((duration or math.inf) * rate, _ENDLESS))
-        self._stopping = False
+        self._stopping, self._paced = False, paced
         self._publisher: Publisher | None = None
         self._captured = self._banks = 0
         self._peaks = np.zeros(len(inputs))
@@ -138,14 +146,17 @@ class Live:
                 return
 
     def _follow(self, references: Iterator[Array], watch: Callable[[], None]) -> None:
-        rate, clock, started = self.tracker.device.sample_rate, 0, time.process_time()
+        rate, started = self.tracker.device.sample_rate, time.process_time()
+        clock, due = 0, 0.0
         for block in resample_blocks(references, self.capture.sample_rate, rate):
             while not self.requests.empty():
                 self._change_keep(self.requests.get())
             self.tracker.feed(block)
             clock += block.shape[1]
-            if (bank := self.tracker.estimate()) is not None:
+            before = time.thread_time()
+            if clock >= due and (bank := self.tracker.estimate()) is not None:
                 self.bank = bank
+                due = clock + self._paced * rate * min((time.thread_time() - before) / ESTIMATION_SHARE, _LONGEST_PAUSE)
                 if self._publisher:
                     self._publisher.publish(Frame(bank.taps, rate, self._banks, clock).encode())
                 self._banks += 1

@@ -5,26 +5,29 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from dpanc.errors import FileError
 from dpanc.formats.files import PathLike
 
 _LAST_FRAME_SECONDS = 2.0
+_OPEN_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_NOCTTY", 0) | getattr(os, "O_BINARY", 0)
 
 
 class Publisher:
     """Writes frames to a file descriptor. A file gets every one; a slow link gets the newest whenever it is free.
+
+    Args:
+        replaces: whether a file is emptied before the first frame.
 
     Attributes:
         sent: frames written whole.
         closed: whether the reader has gone.
     """
 
-    def __init__(self, descriptor: int, name: str) -> None:
+    def __init__(self, descriptor: int, name: str, *, replaces: bool = False) -> None:
         self.sent, self.closed = 0, False
-        self._descriptor, self._name = descriptor, name
+        self._descriptor, self._name, self._replaces = descriptor, name, replaces
         self._failure: OSError | None = None
         self._newest: bytes | None = None
         self._finishing = False
@@ -64,6 +67,8 @@ class Publisher:
 
     def _write(self, frame: bytes) -> None:
         try:
+            if self._replaces and self._writer is None and not self.sent:
+                os.ftruncate(self._descriptor, 0)
             while frame:
                 frame = frame[os.write(self._descriptor, frame) :]
             self.sent += 1
@@ -75,19 +80,22 @@ class Publisher:
 
 @contextmanager
 def publishing(path: PathLike | None) -> Iterator[Publisher]:
-    """A publisher to `path`, or to standard output for None. Opening a named pipe waits for its reader."""
-    try:
-        file = os.fdopen(os.dup(sys.stdout.fileno()), "wb") if path is None else Path(path).open("wb")  # noqa: SIM115
-    except OSError as failure:
-        raise FileError(f"cannot write to {path}: {failure.strerror}; choose another place") from failure
-    with file:
-        if file.isatty():
-            with suppress(ImportError):  # Windows has no tty module, and leaves a port's bytes alone
-                import tty
+    """A publisher to `path`, or to standard output for None. Opening a named pipe waits for its reader.
 
-                tty.setraw(file)  # or the serial driver would turn each byte 0A into two
-        publisher = Publisher(file.fileno(), "standard output" if path is None else str(path))
-        try:
-            yield publisher
-        finally:
-            publisher.finish()
+    An older file is replaced only from the first frame on, so a session that fails to start loses nothing.
+    """
+    name = "standard output" if path is None else str(path)
+    try:
+        descriptor = os.dup(sys.stdout.fileno()) if path is None else os.open(path, _OPEN_FLAGS, 0o666)
+    except OSError as failure:
+        raise FileError(f"cannot write to {name}: {failure.strerror}; choose another place") from failure
+    publisher = Publisher(descriptor, name, replaces=path is not None)
+    try:
+        if os.isatty(descriptor) and sys.platform != "win32":
+            import tty
+
+            tty.setraw(descriptor)  # or the serial driver would turn each byte 0A into two
+        yield publisher
+    finally:
+        publisher.finish()
+        os.close(descriptor)

@@ -22,6 +22,7 @@ Sound: TypeAlias = ArrayLike | Iterator[Array]
 MIN_SECONDS = 1.0
 QUIET_BAND_DB = -30.0
 _FRAME_FACTOR = 4  # a frame must be long beside the filters
+_BLOCK = 1 << 14
 _DRIVE_FACTORS = np.arange(-100, 101) / 50
 _DELAYS = np.arange(-50, 51) * 1e-5
 _WELL_EXPLAINED_DB = 1.5
@@ -102,7 +103,7 @@ def verify(
             blocks. With references the prediction is for the sound that was recorded, without for the bank's scene.
         on: the same with control on, of any length. References in both take out a change in the sources' level.
         playing: which part of the bank's scene was playing, when `off` has no references: noise, desired or both.
-        tolerance: dB by which a band may differ.
+        tolerance: dB by which a band may differ. A scene errs on the safe side, so its noise may fall by more.
     """
     if not 0 < tolerance < np.inf:
         raise InputError(f"the tolerance must be a number of decibels above zero, not {tolerance}")
@@ -123,7 +124,9 @@ def verify(
 
     shares = decibels(octaves @ ear_before, ear_before.sum())
     measured, predicted = (decibels(octaves @ ear_before, octaves @ ear) for ear in (ear_after, forecast.after()))
-    judged, close = shares > QUIET_BAND_DB, np.abs(measured - predicted) <= tolerance
+    may_exceed = before.shape[1] == 1 and playing == "noise"
+    close = (measured >= predicted - tolerance) & (may_exceed | (measured <= predicted + tolerance))
+    judged = shares > QUIET_BAND_DB
     columns = (column.tolist() for column in (centres, shares, measured, predicted, np.where(judged, close, None)))
     return Verification(
         tuple(map(Band, *columns)),
@@ -148,7 +151,7 @@ def _cross_spectra(sound: Sound, sample_rate: float, device: Device, name: str) 
                     "and then the ear, as (channel, time)"
                 )
             ear.feed(block[-1:])
-            yield block
+            yield from np.split(block, range(_BLOCK, block.shape[1], _BLOCK), axis=1)
 
     covariance = Covariance(device, _FRAME_FACTOR * frame_length(device))
     for block in resample_blocks(checked(), sample_rate, device.sample_rate):

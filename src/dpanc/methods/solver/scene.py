@@ -17,17 +17,17 @@ from dpanc.dsp.stacks import diagonal, outer_sum
 SECTOR_STEP = 3.0  # degrees between the directions that stand for a sector
 
 # Sound changes after it was observed, so each spectrum is blended with a prior.
-_NOISE_PRIOR = 0.3  # share of a spectrum that is flat up to the knee, and falls as 1/f above it
+_NOISE_PRIOR = 0.2  # share of a spectrum that is flat up to the knee, and falls as 1/f above it
 _NOISE_KNEE = 300.0
-_DESIRED_PRIOR = 0.8  # share that is flat at the ear, so that a talker who pauses stays protected
+_DESIRED_PRIOR = 0.85  # share that is flat at the ear, so that a talker who pauses stays protected
 _SPECTRUM_REACH = 2  # bins
 _SPREAD = 2.0  # degrees that a tracked noise may have moved either way before the next bank
 _MOST_LOOKALIKES = 6
 _NEAR_DISTANCES = (1.0, 2.0)  # metres
 _NEAR_MISFIT = 0.1  # the misfit at which a near talker is protected as much as a far one
 _AUDIBLE_SHARE = 0.003  # of the power at the ear
-DE = 1.0
-SENSOR = 1.0
+DE = 1.5
+SENSOR = 1.3
 
 Sources = Sequence[tuple[float, Array]]  # an azimuth, and a power (F,) for each bin of a frame
 

@@ -95,7 +95,6 @@ static void take_pending_bank(dpanc_t *dsp)
         const float share = share_of_old_bank(dsp), *old = bank(config, retired);
         float *blend = bank(config, dsp->new_bank);
         for (i = 0; i < bank_size(config); i++) blend[i] += share * (old[i] - blend[i]);
-        for (i = 0; i < config->channels; i++) config->channel[i].used[dsp->new_bank] |= config->channel[i].used[retired];
     }
     dsp->old_bank = dsp->new_bank;
     dsp->new_bank = dsp->free_bank;
@@ -134,9 +133,7 @@ static float listen_to(dpanc_t *dsp, const float *references)
         } else {
             channel->lifeless = config->fault;
         }
-        if (channel->lifeless == config->fault && (channel->used[dsp->old_bank] || channel->used[dsp->new_bank])) {
-            dsp->wait = config->taps;
-        }
+        if (channel->lifeless == config->fault && channel->used[dsp->new_bank]) dsp->wait = config->taps;
         history(config)[dsp->place + k] = channel->heard - echo(dsp, k);
         channel->reference = channel->lifeless < config->fault ? history(config)[dsp->place + k] : 0;
     }

@@ -1,0 +1,106 @@
+"""A trained model: one ONNX file, with a JSON record of its device, λ and recipe in its metadata."""
+
+import json
+import math
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dpanc.device import Device
+from dpanc.dsp.arrays import Array
+from dpanc.errors import DeviceError, FileError
+from dpanc.formats.files import PathLike
+from dpanc.methods.network.fingerprint import difference
+
+METADATA_KEY = "dpanc"
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 30
+INPUTS = ("spectrogram", "direction")
+
+
+class TrainedModel:
+    """A model that is ready to run, on one thread. Get one from `load_model`.
+
+    Attributes:
+        weight: λ.
+        recipe: the name of its recipe.
+        corpus: a line on the sounds that it was trained on.
+        record: all of its metadata; docs/training.md lists the keys.
+    """
+
+    def __init__(self, path: Path) -> None:
+        import onnxruntime
+
+        self.path = path
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        onnxruntime.disable_telemetry_events()
+        try:
+            self._session = onnxruntime.InferenceSession(
+                path.read_bytes(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+            self.record: dict[str, Any] = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            if (version := self.record["version"]) > FORMAT_VERSION:
+                raise FileError(f"{path} has format version {version}, newer than {FORMAT_VERSION}: upgrade dpanc")
+            self.weight = float(self.record["weight"])
+            self.recipe, self.corpus = str(self.record["recipe"]["name"]), str(self.record["corpus"])
+            self._device_name = str(self.record["device"]["name"])
+            if not 0 <= self.weight < math.inf:
+                raise ValueError(self.weight)
+        except FileError:
+            raise
+        except OSError as failure:
+            raise FileError(f"cannot read {path}: {failure.strerror}; check the path") from failure
+        except Exception as failure:  # ONNX Runtime's errors share no base class
+            raise self.damaged() from failure
+
+    def damaged(self) -> FileError:
+        return FileError(f"{self.path} is damaged or was not made by dpanc train: copy or train it again")
+
+    def require_fits(self, device: Device) -> None:
+        """A model fits a device when rate, channels, taps, band and responses agree."""
+        if found := _difference(self, device):
+            raise DeviceError(
+                f"model {self.path.name} was trained for {self._device_name!r} and does not fit {device.name!r} "
+                f"({found}): use the solver, or adapt the model with  dpanc train --device ... --init {self.path}"
+            )
+
+    def spectra(self, spectrogram: Array, direction: Array) -> Array:
+        """The filters' spectra (K, bins), from the STFT (K, T, 129) and [cos θ, sin θ], all in single precision."""
+        channels, frames, bins = spectrogram.shape
+        parts = spectrogram.view(np.float32).reshape(channels, frames, bins, 2).transpose(0, 3, 2, 1)
+        inputs = parts.reshape(1, 2 * channels, bins, frames), direction[None]
+        try:
+            (found,) = self._session.run(None, dict(zip(INPUTS, inputs, strict=True)))
+            real, imaginary = found.reshape(channels, 2, self.record["device"]["filter_length"] // 2 + 1).swapaxes(0, 1)
+        except Exception as failure:
+            raise self.damaged() from failure
+        if not np.isfinite(found).all():
+            raise self.damaged()
+        return np.asarray(real + 1j * imaginary)
+
+
+def load_model(path: PathLike) -> TrainedModel:
+    """Read a model. The last few stay loaded for as long as their files do not change."""
+    try:
+        status = Path(path).stat()
+    except OSError as failure:
+        raise FileError(f"cannot read {path}: {failure.strerror}; check the path") from failure
+    if status.st_size > MAX_BYTES or not Path(path).is_file():
+        raise FileError(f"{path} is not an ordinary file of at most 1 GiB: give a model's .onnx file")
+    return _loaded(Path(path), status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=16)
+def _loaded(path: Path, *_stamp: int) -> TrainedModel:
+    return TrainedModel(path)
+
+
+@lru_cache(maxsize=32)
+def _difference(model: TrainedModel, device: Device) -> str | None:
+    try:
+        return difference(model.record["device"], device)
+    except (LookupError, TypeError, ValueError) as failure:
+        raise model.damaged() from failure
