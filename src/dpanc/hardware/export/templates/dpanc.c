@@ -13,7 +13,8 @@
 #endif
 
 #define LARGEST_VALUE 1e12f /* a sample or tap beyond this is corrupt */
-#define DEAD_BELOW 0.01f    /* of the loudest reference */
+#define DEAD_BELOW 0.01f    /* of the step that the other references take */
+#define RUNAWAY 2.0f        /* times the headroom */
 #define MAX_OVERLOAD 1e3f
 #define SMALLEST_LEVEL 1e-20f
 #define LANES 16
@@ -112,22 +113,31 @@ static float echo(const dpanc_t *dsp, uint32_t k)
     return taps ? filter(config->feedback + k * taps, drives(config), taps, dsp->drive_place) : 0;
 }
 
-/* Watches the references for faults, and stores them without their feedback. Returns their level. */
-static float listen_to(dpanc_t *dsp, const float *references)
+/* Keeps the largest value so far in top[0], and the second largest in top[1]. */
+static void rank(float top[2], float value)
+{
+    top[1] = larger(top[1], smaller(value, top[0]));
+    top[0] = larger(top[0], value);
+}
+
+/* Watches the references for faults, follows their level, and stores them without their feedback. */
+static void listen_to(dpanc_t *dsp, const float *references)
 {
     const dpanc_config_t *config = dsp->config;
-    float loudest = 0, second = 0;
+    const int typical = config->channels > 2; /* the second largest, so that one microphone's glitch misleads nothing */
+    float size[2] = {0}, step[2] = {0};
     uint32_t k;
     for (k = 0; k < config->channels; k++) {
         if (!is_sound(references[k])) continue;
-        second = larger(second, smaller(magnitude(references[k]), loudest));
-        loudest = larger(loudest, magnitude(references[k]));
+        rank(size, magnitude(references[k]));
+        rank(step, magnitude(references[k] - config->channel[k].heard));
     }
+    dsp->level = larger(larger(size[typical], dsp->level * config->decay), SMALLEST_LEVEL);
     dsp->place = step_back(dsp->place, config->channels, bank_size(config));
     for (k = 0; k < config->channels; k++) {
         dpanc_channel_t *channel = &config->channel[k];
         if (is_sound(references[k])) {
-            const bool lifeless = references[k] == channel->heard || magnitude(references[k]) <= DEAD_BELOW * loudest;
+            const bool lifeless = magnitude(references[k] - channel->heard) <= DEAD_BELOW * step[typical];
             channel->lifeless = lifeless ? channel->lifeless + (channel->lifeless < config->fault) : 0;
             channel->heard = references[k];
         } else {
@@ -137,8 +147,6 @@ static float listen_to(dpanc_t *dsp, const float *references)
         history(config)[dsp->place + k] = channel->heard - echo(dsp, k);
         channel->reference = channel->lifeless < config->fault ? history(config)[dsp->place + k] : 0;
     }
-    /* One microphone's glitch must not raise the limiter's ceiling. */
-    return config->channels > 2 ? second : loudest;
 }
 
 static float cross_faded(dpanc_t *dsp)
@@ -166,12 +174,10 @@ static float gate(dpanc_t *dsp)
     return (float)dsp->gate / (float)open;
 }
 
-static float limited(dpanc_t *dsp, float wanted, float level)
+static float limited(dpanc_t *dsp, float wanted)
 {
     const dpanc_config_t *config = dsp->config;
-    float ceiling;
-    dsp->level = larger(larger(level, dsp->level * config->decay), SMALLEST_LEVEL);
-    ceiling = smaller(config->limit, config->headroom * dsp->level);
+    const float ceiling = smaller(config->limit, config->headroom * dsp->level);
     if (!(ceiling > 0)) return 0;
     dsp->overload = larger(larger(smaller(magnitude(wanted) / ceiling, MAX_OVERLOAD), dsp->overload * config->decay), 1);
     dsp->limited += magnitude(wanted) > config->limit;
@@ -181,11 +187,12 @@ static float limited(dpanc_t *dsp, float wanted, float level)
 float dpanc_process(dpanc_t *dsp, const float *references)
 {
     const dpanc_config_t *config = dsp->config;
-    float level, drive;
+    float drive;
     if (dsp->pending) take_pending_bank(dsp);
-    level = listen_to(dsp, references);
+    listen_to(dsp, references);
     drive = cross_faded(dsp);
-    drive = limited(dsp, drive * gate(dsp), level);
+    if (magnitude(drive) > RUNAWAY * config->headroom * dsp->level) dsp->wait = config->taps;
+    drive = limited(dsp, drive * gate(dsp));
     if (config->feedback_taps) {
         dsp->drive_place = step_back(dsp->drive_place, 1, config->feedback_taps);
         drives(config)[dsp->drive_place] = drive;
