@@ -137,12 +137,12 @@ class Gram:
         own = self._generator(loading)
         rank = len(own.signs)
         # The inverse is the Schur complement of [[A, I], [I, 0]], whose generator has A's on top.
-        rows = np.zeros((2 * taps + 1, channels, rank))
-        rows[:taps] = own.generator.T
-        whitening = np.linalg.inv(own.generator[:channels, :, 0])
-        rows[taps, :, :channels] = rows[taps, :, rank // 2 : rank // 2 + channels] = whitening
-        _eliminate(rows.reshape(-1, rank), channels, taps)
-        return ShiftSum(rows[taps:].T, -own.signs)
+        generator = np.zeros((rank, taps + 1, channels))
+        generator[:, :taps] = own.generator.mT
+        whitening = np.linalg.inv(own.generator[:channels, :, 0]).T
+        generator[:channels, taps] = generator[rank // 2 : rank // 2 + channels, taps] = whitening
+        _eliminate(generator.reshape(rank, -1), channels, taps)
+        return ShiftSum(generator.mT, -own.signs)
 
     def _generator(self, loading: float) -> ShiftSum:
         channels = len(self.column)
@@ -156,19 +156,21 @@ class Gram:
 
 
 @compiled
-def _eliminate(rows: Array, channels: int, taps: int) -> None:
-    """Schur steps, in place, over the first `taps` blocks of a generator whose first half of columns is positive."""
-    rank = rows.shape[1]
-    half, height = rank // 2, (taps + 1) * channels
-    turned = np.empty((height, rank))
-    # A block's own rows, followed by an identity that collects the transformation; stored by column.
+def _eliminate(generator: Array, channels: int, taps: int) -> None:
+    """`taps` Schur steps, in place, on an (R, (L + 1) K) generator whose first R / 2 vectors are positive.
+
+    Only L + 1 blocks are ever non-zero: each step uses up one of the upper matrix and begins one of the lower.
+    """
+    rank, height = generator.shape
+    half = rank // 2
+    turned = np.empty_like(generator)
+    # The leading block of each vector, followed by an identity that collects the transformation.
     small = np.empty((rank, channels + rank))
     mirrored = np.empty(channels + rank)
     for tap in range(taps):
-        top = tap * channels
         for column in range(rank):
             for row in range(channels + rank):
-                small[column, row] = rows[top + row, column] if row < channels else 0.0
+                small[column, row] = generator[column, row] if row < channels else 0.0
             small[column, channels + column] = 1.0
         for pivot in range(channels):
             for first, stop in ((pivot, half), (half, rank)):
@@ -178,15 +180,14 @@ def _eliminate(rows: Array, channels: int, taps: int) -> None:
             for row in range(pivot, channels + rank):  # a hyperbolic rotation, in the form that is stable
                 small[pivot, row] = (small[pivot, row] - ratio * small[half, row]) / cosine
                 small[half, row] = cosine * small[half, row] - ratio * small[pivot, row]
-        np.dot(rows[top : top + height], np.ascontiguousarray(small[:, channels:].T), turned)
-        for row in range(height):
-            for column in range(channels):
-                rows[top + channels + row, column] = turned[row, column]
-            for column in range(channels, rank):
-                rows[top + row, column] = turned[row, column]
-        for row in range(taps * channels, height):  # nothing shifts from the upper matrix into the lower
-            for column in range(channels):
-                rows[row, column] = 0.0
+        np.dot(np.ascontiguousarray(small[:, channels:]), generator, turned)
+        for column in range(rank):  # the pivots move on by a block, as the window does, so they keep their places
+            source, target = turned[column, 0 if column < channels else channels :], generator[column]
+            for row in range(len(source)):
+                target[row] = source[row]
+            target[len(source) :] = 0.0
+        lower = height - (tap + 2) * channels
+        generator[:channels, lower : lower + channels] = 0.0  # nothing shifts from the upper matrix into the lower
 
 
 @compiled

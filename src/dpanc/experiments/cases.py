@@ -15,7 +15,7 @@ from dpanc.simulation.scene import Rendering
 from dpanc.simulation.sound import Sound
 
 MIN_SEPARATION = 15.0
-MAX_CASES = 1_000_000
+MAX_CASES = 100_000
 DESIRED_KINDS = ("gaussian", "alarm", "horn", "siren", "speech")
 _NOISE_CLASSES = 6
 

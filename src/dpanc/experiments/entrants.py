@@ -1,9 +1,9 @@
 """A method as it enters a comparison: its label, its weight, and where it came from."""
 
-import hashlib
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from types import MappingProxyType
@@ -22,7 +22,7 @@ from dpanc.methods.base import Method, Observation
 from dpanc.methods.design import DEFAULT_WEIGHT, design
 from dpanc.methods.mixture import MixtureFit, MixtureMethod
 from dpanc.methods.mixture_sums import MixtureSums
-from dpanc.methods.network import Network, load_model
+from dpanc.methods.network import Network, TrainedModel, load_model
 from dpanc.methods.registry import BUILT_IN, MethodLike, import_object, resolve_method
 
 Fits: TypeAlias = dict[tuple[float, int], MixtureFit]  # by r_β and filter length
@@ -40,13 +40,11 @@ _EVALUATION_ONLY: Mapping[str, MethodLike] = MappingProxyType({"oracle": Oracle(
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
-    """A row of the results. `recipe` and `corpus` say how a trained model was made."""
+    """A row of the results: a method, asked for one λ."""
 
     label: str
     method: MethodLike
     weight: float = DEFAULT_WEIGHT
-    recipe: str = ""
-    corpus: str = ""
 
     @classmethod
     def of(cls, method: "MethodLike | Entrant", weight: float = DEFAULT_WEIGHT) -> "Entrant":
@@ -57,17 +55,24 @@ class Entrant:
             label, method = method, _EVALUATION_ONLY.get(method, method)
         else:
             label = _describe(resolve_method(method))
-        if isinstance(found := resolve_method(method), Network):
-            model = found.model_for(weight)
-            return cls(label, method, model.weight, model.recipe, model.corpus)
-        return cls(label, method, weight)
+        entrant = cls(label, method, weight)
+        return cls(label, method, model.weight) if (model := entrant.model) else entrant
 
     @classmethod
     def of_model(cls, path: PathLike, name: str = "Network") -> "Entrant":
         """A trained network, at the weight that it was trained for."""
-        model = load_model(path)
-        method = Network(model=Path(path).absolute())
-        return cls(f"{name}, λ = {model.weight:g}", method, model.weight, model.recipe, model.corpus)
+        weight = load_model(path).weight
+        return cls(f"{name}, λ = {weight:g}", Network(model=Path(path).absolute()), weight)
+
+    @cached_property
+    def recipe(self) -> str:
+        """The recipe by which its model was trained, if it has one."""
+        return model.recipe if (model := self.model) else ""
+
+    @cached_property
+    def corpus(self) -> str:
+        """A line on the sounds that its model was trained on."""
+        return model.corpus if (model := self.model) else ""
 
     @property
     def origin(self) -> str:
@@ -83,14 +88,15 @@ class Entrant:
 
     def at_weight(self, weight: float) -> "Entrant":
         """The same method asked for this λ, with a label that says so."""
-        return replace(Entrant.of(self.method, weight), label=f"{self.label}, λ = {weight:g}")
+        asked = Entrant.of(self.method, weight)
+        return replace(asked, label=f"{self.label}, λ = {asked.weight:g}")
 
     def require_fits(self, device: Device) -> None:
         """Refuse at once what would fail on every case."""
         method = self.resolved()
         method.check(as_sectors(0), self.weight)
-        if isinstance(method, Network):
-            method.model_for(self.weight).require_fits(device)
+        if model := self.model:
+            model.require_fits(device)
         elif not isinstance(method, Oracle):
             method.estimator(device)
 
@@ -100,20 +106,19 @@ class Entrant:
     @property
     def hears_error(self) -> bool:
         """Whether it is given the error microphone: a method that needs it, or a function, which cannot say."""
-        definition = self._definition
+        definition = self.definition
         is_method = isinstance(definition, type) and issubclass(definition, Method)
         return self.resolved().needs_error_microphone or not is_method
 
     @property
     def built_in(self) -> bool:
-        return str(self._definition.__module__).startswith("dpanc.")
+        return str(self.definition.__module__).startswith("dpanc.")
 
-    def source_digest(self) -> str:
-        """Changes when the file that defines the method does."""
-        try:
-            return hashlib.sha256(Path(inspect.getfile(self._definition)).read_bytes()).hexdigest()
-        except (OSError, TypeError):  # typed at a prompt
-            return ""
+    @property
+    def model(self) -> TrainedModel | None:
+        """The trained model that it runs, if it is the network."""
+        method = self.resolved()
+        return method.model_for(self.weight) if isinstance(method, Network) else None
 
     def attempt(self, case: Case, fits: Fits) -> Array | str:
         """Its `taps`, or else one line on what it raised."""
@@ -130,9 +135,8 @@ class Entrant:
         if isinstance(method, MixtureMethod):
             needed = [(method.r_beta, taps) for taps in method.lengths(device)]
             for r_beta, taps in set(needed) - set(fits):
-                fits[r_beta, taps] = MixtureFit(
-                    MixtureSums.of(seen.mixture, device, taps), as_sectors(case.stated), r_beta
-                )
+                sums = MixtureSums.of(seen.mixture, device, taps)
+                fits[r_beta, taps] = MixtureFit(sums, as_sectors(case.stated), r_beta)
             return method.bank(*(fits[key] for key in needed)).taps
         sound = seen.mixture.copy()  # a method may write into what it is given
         error = sound[-1] if self.hears_error else None
@@ -147,7 +151,7 @@ class Entrant:
         return bank.taps
 
     @property
-    def _definition(self) -> Any:
+    def definition(self) -> Any:
         """The method's function or class."""
         found = import_object(BUILT_IN.get(self.method, self.method)) if isinstance(self.method, str) else self.method
         return found if inspect.isfunction(found) or inspect.isclass(found) else type(found)

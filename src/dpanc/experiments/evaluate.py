@@ -9,6 +9,7 @@ from dpanc.device import Device
 from dpanc.errors import InputError
 from dpanc.experiments.cases import DESIRED_KINDS, Cases, paper_layouts
 from dpanc.experiments.entrants import Entrant
+from dpanc.experiments.held_out import unseen_by
 from dpanc.experiments.measures import every_metric, has_stoi
 from dpanc.experiments.results import Results
 from dpanc.experiments.runner import Progress, Runner, no_progress
@@ -58,6 +59,7 @@ def evaluate(
         methods = [methods]
     entrants = [Entrant.of(method, weight) for method in methods]
     corpus = Corpus.open(recordings) if isinstance(recordings, str | os.PathLike) else recordings or Corpus.open()
+    corpus = unseen_by(entrants, corpus)
     kinds = tuple(dict.fromkeys([desired] if isinstance(desired, str) else desired)) or DESIRED_KINDS
     drawn = Cases(device, corpus, paper_layouts(corpus, cases, kinds), snr, seed, seconds)
     if "speech" in kinds and not has_stoi():

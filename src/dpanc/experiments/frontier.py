@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from dpanc.dsp.arrays import Array
 from dpanc.experiments.entrants import COLUMNS, Entrant
 from dpanc.experiments.results import Results, Spread
 from dpanc.experiments.section import Section
@@ -49,12 +50,16 @@ def run(study: Study, section: Section) -> None:
 
 def margin(results: Results, entrant: Entrant, frontier: Sequence[Entrant]) -> Spread:
     """The entrant's NR over the frontier's at the entrant's mean distortion, paired case by case."""
+    distortion = results.spread(entrant.label, "distortion").mean
+    return Spread.of(results.values(entrant.label, "nr") - nr_at(results, frontier, distortion))
+
+
+def nr_at(results: Results, frontier: Sequence[Entrant], distortion: float) -> Array:
+    """(cases,) NR, blended from the two settings whose mean distortions enclose this one. NaN beyond the ends."""
     ordered = sorted(frontier, key=lambda one: results.spread(one.label, "distortion").mean)
     known = [results.spread(one.label, "distortion").mean for one in ordered]
-    wanted = results.spread(entrant.label, "distortion").mean
-    shares = [np.interp(wanted, known, unit, left=np.nan, right=np.nan) for unit in np.eye(len(ordered))]
-    matched = np.array(shares) @ [results.values(one.label, "nr") for one in ordered]
-    return Spread.of(results.values(entrant.label, "nr") - matched)
+    shares = [np.interp(distortion, known, unit, left=np.nan, right=np.nan) for unit in np.eye(len(ordered))]
+    return np.asarray(np.array(shares) @ [results.values(one.label, "nr") for one in ordered])
 
 
 def _point(results: Results, entrant: Entrant) -> tuple[float, float]:

@@ -1,16 +1,15 @@
 """Every entrant on every case, in batches, skipping what the store already holds."""
 
-import hashlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from typing import Any, TypeAlias, TypeVar
 
 from dpanc.errors import InputError
+from dpanc.experiments import identity
 from dpanc.experiments.cases import Cases
 from dpanc.experiments.entrants import Entrant, Fits
 from dpanc.experiments.measures import Measure
@@ -54,7 +53,7 @@ class Runner:
         """A case on which a method failed is not stored, so the next run tries it again."""
         _check(cases, entrants)
         runs = _run_names(cases, entrants, measure)
-        names = [f"{index} {_digest(layout)}" for index, layout in enumerate(cases.layouts)]
+        names = [f"{index} {identity.digest(layout)}" for index, layout in enumerate(cases.layouts)]
         rows = [self.store.rows(run, lasting=entrant.built_in) for run, entrant in zip(runs, entrants, strict=True)]
         lacking = ([place for place, done in enumerate(rows) if name not in done] for name in names)
         waiting = [(index, places) for index, places in enumerate(lacking) if places]
@@ -87,22 +86,15 @@ def _check(cases: Cases, entrants: Sequence[Entrant]) -> None:
 def _run_names(cases: Cases, entrants: Sequence[Entrant], measure: Measure) -> list[str]:
     """A name for each entrant's rows, which changes with its code, its model or the setting.
 
-    Whatever else a method depends on shows in what it scores on the first case, so that is part of the name.
+    What else it depends on, such as a library or a file of weights, shows in its scores on the first case.
     """
-    settings, arrays = cases.device.unpacked()
-    device = settings, [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays.values()]
-    clips = [(str(clip.path), clip.group, clip.label) for clip in getattr(cases.corpus, "clips", ())]
-    setting = _digest((version("dpanc"), device, clips, cases.snr, cases.seed, cases.seconds, measure.__name__))
+    setting = identity.of_setting(cases, measure)
     probes = on_one_thread(partial(_run_batch, cases, entrants, measure, [(0, list(range(len(entrants))))]))
     scores = ([f"{value:.4f}" for value in row.values()] if "failure" not in row else None for _, _, row in probes)
     return [
-        _digest((setting, entrant.label, entrant.weight, entrant.source_digest(), probe))
+        identity.digest((setting, identity.of_entrant(entrant), probe))
         for entrant, probe in zip(entrants, scores, strict=True)
     ]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _run_batch(cases: Cases, entrants: Sequence[Entrant], measure: Measure, batch: Batch) -> list[tuple[int, int, Row]]:

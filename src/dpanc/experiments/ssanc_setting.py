@@ -1,20 +1,27 @@
-"""Why SSANC at the paper's r_f distorts less here: two things that the paper does not fix, changed one at a time."""
+"""Why SSANC at the paper's r_f distorts less here, and what another r_β would gain the baselines."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from dpanc.device import FreeField
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.gram import convolve
-from dpanc.experiments.cases import Cases, paper_layouts
+from dpanc.experiments.cases import Cases, Layout, paper_layouts
 from dpanc.experiments.entrants import Entrant
+from dpanc.experiments.frontier import nr_at
+from dpanc.experiments.results import Spread
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
 from dpanc.methods.mixture import Constraint, MixtureFit
 from dpanc.methods.ssanc import Ssanc
+from dpanc.methods.wiener import Wiener
 
 _CAUSAL_TAPS = 64
+_LOADINGS = (1e4, 3e4, 1e5)
+_SWEEP = (20, 100, 500, 2000, 10_000, 50_000)
+_DISTORTIONS = (-10, -20)
 
 
 class CausalSsanc(Ssanc):
@@ -31,6 +38,11 @@ class CausalSsanc(Ssanc):
 
 def run(study: Study, section: Section) -> None:
     layouts = paper_layouts(study.corpus, 22 if study.quick else 330)
+    _add_causes(study, section, layouts)
+    _add_loadings(study, section, layouts)
+
+
+def _add_causes(study: Study, section: Section, layouts: tuple[Layout, ...]) -> None:
     white = tuple(replace(layout, noise="gaussian") for layout in layouts)
     causal = Entrant("With causal h_k", CausalSsanc())
     rows: list[list[object]] = []
@@ -51,4 +63,25 @@ def run(study: Study, section: Section) -> None:
         ["SSANC, r_f = 10,000", "NR", "Distortion"],
         [*rows, ["As published", "18.28 ± 3.64", "-19.14 ± 4.12"]],
         f"Mean ± sd in dB, on the first {len(layouts)} cases of Table III.",
+    )
+
+
+def _add_loadings(study: Study, section: Section, layouts: tuple[Layout, ...]) -> None:
+    wieners = [Entrant.of(Wiener(r_beta=r_beta)) for r_beta in _LOADINGS]
+    sweeps = [[Entrant.of(Ssanc(r_beta=r_beta, r_f=r_f)) for r_f in _SWEEP] for r_beta in _LOADINGS]
+    cases = Cases(study.device, study.corpus, layouts, seed=study.seed)
+    results = study.evaluate(cases, [*wieners, *chain(*sweeps)])
+    rows = [
+        [
+            f"{r_beta:,.0f}",
+            results.spread(wiener.label, "nr").mean,
+            *(Spread.of(nr_at(results, sweep, distortion)).mean for distortion in _DISTORTIONS),
+        ]
+        for r_beta, wiener, sweep in zip(_LOADINGS, wieners, sweeps, strict=True)
+    ]
+    section.table(
+        "ssanc_loading",
+        ["r_β", "Wiener", *(f"SSANC at {distortion} dB distortion" for distortion in _DISTORTIONS)],
+        rows,
+        "Mean NR in dB on the same cases. Every other table uses the paper's r_β = 10,000.",
     )
