@@ -60,7 +60,7 @@ class Controller:
         self.bank: FilterBank | None = None
         self.taps = np.zeros((device.channels, device.filter_length))
         self._analyser = EarAnalyser(device)
-        self._guard = Guard(self._analyser.in_band)
+        self._guard = Guard(self._analyser)
         self._correction = PathCorrection(device, self._analyser, self.tracker.adopt_secondary_path)
         # Recent references, drive and error microphone. The counts below are samples since the start.
         self._memory = max(2 * self.tracker.hop + self._correction.longest_path, 8 * self._analyser.samples)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dpanc.analysis.covariance import band_bins
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.spectra import in_band
 from dpanc.streaming.kernel import LARGEST_SAMPLE
 
 FRAME_SECONDS = 0.032
 _GROUP_BINS = 4
+_GROUP = np.ones(2 * _GROUP_BINS + 1)
 _PLAUSIBLE_SWING = (3e-3, 30.0)  # of the expected swing: below, the microphone is dead; above, it is a glitch
 TINY = 1e-100
 
@@ -36,7 +37,7 @@ class EarAnalyser:
     def __init__(self, device: Device) -> None:
         self.samples = 2 * round(FRAME_SECONDS * device.sample_rate / 2)
         self.frequencies = np.fft.rfftfreq(self.samples, 1 / device.sample_rate)
-        self.in_band = in_band(self.frequencies, device.band)
+        self.band = band_bins(device, self.samples)
         self._window = np.hanning(self.samples + 1)[:-1]
         self._secondary = device.secondary_response(self.frequencies)
         powers = power(device.responses(device.field.directions(15), self.frequencies))
@@ -55,7 +56,7 @@ class EarAnalyser:
             trust = self._trust[working]
             self._working, self._weights = working, trust / trust.sum(axis=0) * self._ear_ratio[working]
             self._rows = np.append(working, [True, True])
-            self._scale = np.sqrt(self._weights[:, self.in_band].mean(axis=1) / len(trust))
+            self._scale = np.sqrt(self._weights[:, self.band].mean(axis=1) / len(trust))
         highest, lowest = tape.max(axis=1)[self._rows], tape.min(axis=1)[self._rows]
         if not np.maximum(highest, -lowest).max() <= LARGEST_SAMPLE:
             return False
@@ -80,4 +81,4 @@ def power(spectrum: Array) -> Array:
 
 def smoothed(values: Array) -> Array:
     """The sum over each bin and its neighbours, 125 Hz in all to each side."""
-    return np.convolve(values, np.ones(2 * _GROUP_BINS + 1), "same")
+    return np.convolve(values, _GROUP)[_GROUP_BINS:-_GROUP_BINS]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dpanc.dsp.arrays import Array
-from dpanc.streaming.ear import TINY, EarFrame, power, smoothed
+from dpanc.streaming.ear import TINY, EarAnalyser, EarFrame, power, smoothed
 
 LOUDER_DB = 1.5
 _STRIKES = 3.5  # four frames, 128 ms: longer than a bank stays wrong after its noise has jumped
@@ -29,9 +29,10 @@ class Guard:
         effect: the last estimate of M.
     """
 
-    def __init__(self, in_band: Array) -> None:
+    def __init__(self, analyser: EarAnalyser) -> None:
         self.gain, self.effect = 1.0, 1.0
-        self._in_band = in_band.astype(float)
+        self._in_band = np.zeros(len(analyser.frequencies))
+        self._in_band[analyser.band] = 1
         self._regions = (self._in_band, 1 - self._in_band)
         self._level_at_mute = 0.0
         self._strikes = 1.0  # until control has once been seen to help
