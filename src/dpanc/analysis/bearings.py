@@ -104,7 +104,9 @@ class _Search:
         free = len(self._covariance) - len(self.azimuths)
         rejection = self._split.rejection
         remainder = product(product(rejection, self._covariance), rejection)
-        scores = _scan(self._table.scan_vectors, self._weights, remainder, rejection, self._left)
+        by_bins, by_power = _scan(self._table.scan_vectors, self._weights, remainder, rejection, self._left)
+        # A rumble fills few bins but holds the power. After it is found, its leakage would pass for another.
+        scores = (by_bins + by_power) / 2 if len(self.azimuths) == len(self._stated) else by_bins
         if len(self.azimuths):
             scores[separation(self._table.scan_azimuths[:, None], self.azimuths).min(axis=1) < _NEAREST] = -np.inf
         best = int(scores.argmax())
@@ -180,10 +182,10 @@ def _mean_products(left: Array, right: Array) -> Array:
 
 
 @compiled
-def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array, power: Array) -> Array:
+def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array, power: Array) -> tuple[Array, Array]:
     """How far each direction lowers the log of tr(P R P): by aᴴ(P R P)a / aᴴP a in each bin.
 
-    The mean over bins of the log suits broadband sound, and the log of the sum suits a rumble. Each counts half.
+    Returns the fall in the mean over bins of that log, and in the log of the sum over bins.
     """
     bins, _, size, count = vectors.shape
     explained, novel = np.empty(count, np.float32), np.empty(count, np.float32)
@@ -215,5 +217,5 @@ def _scan(vectors: Array, weights: Array, remainder: Array, rejection: Array, po
     for f in range(bins):
         total += power[f]
     for a in range(count):
-        left[a] = -(np.log(left[a]) / bins + np.log(summed[a] / total)) / 2
-    return left
+        left[a], summed[a] = -np.log(left[a]) / bins, -np.log(summed[a] / total)
+    return left, summed

@@ -26,7 +26,6 @@ _CAUTION = 4.0  # how λ grows with the model's misfit
 _MIXTURE_CAUTION = 1.4  # and with trust in the mixture, which holds the desired sound too
 _EVEN_TRUST = 1.0  # the ear's misfit times the frames, at which the model and the mixture weigh the same
 _LEAST_TRUST = 0.02
-EMPHASIS = 1.0
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class _SolverEstimator(Estimator):
             mixture = self._mixture.matrices()
             scale = diagonal(noise)[:-1][working].real.sum() / diagonal(mixture)[:-1][working].real.sum()
             noise = (1 - trust) * noise + trust * scale * mixture
-        taps = self._equations.solve(noise, desired, EMPHASIS * weight * caution, n_fft=n_fft, working=working)
+        taps = self._equations.solve(noise, desired, weight * caution, n_fft=n_fft, working=working)
         scene = SceneEstimate(
             bin_frequencies(device, n_fft), noise.transpose(2, 0, 1), desired.transpose(2, 0, 1), model.noise_directions
         )

@@ -17,17 +17,17 @@ from dpanc.dsp.stacks import diagonal, outer_sum
 SECTOR_STEP = 3.0  # degrees between the directions that stand for a sector
 
 # Sound changes after it was observed, so each spectrum is blended with a prior.
-_NOISE_PRIOR = 0.2  # share of a spectrum that is flat up to the knee, and falls as 1/f above it
+_NOISE_PRIOR = 0.25  # share of a spectrum that is flat up to the knee, and falls as 1/f above it
 _NOISE_KNEE = 300.0
 _DESIRED_PRIOR = 0.85  # share that is flat at the ear, so that a talker who pauses stays protected
-_SPECTRUM_REACH = 2  # bins
+_SHIELDING_POWER = 1.4  # above 1, that share leans to where an earpiece shields the ear and errors count most
+_SENSOR_MARGIN = 1.5  # on the sensor noise, for what the model gets wrong
+_SPECTRUM_REACH = 3  # bins
 _SPREAD = 2.0  # degrees that a tracked noise may have moved either way before the next bank
 _MOST_LOOKALIKES = 6
 _NEAR_DISTANCES = (1.0, 2.0)  # metres
 _NEAR_MISFIT = 0.1  # the misfit at which a near talker is protected as much as a far one
 _AUDIBLE_SHARE = 0.003  # of the power at the ear
-DE = 1.5
-SENSOR = 1.3
 
 Sources = Sequence[tuple[float, Array]]  # an azimuth, and a power (F,) for each bin of a frame
 
@@ -93,14 +93,15 @@ class SceneModel:
         total = reverberation(self._device, n_fft) * (self._gains[:, None] * self._gains * diffuse)
         if sources:
             total += self._cross_spectra(sources, n_fft)
-        diagonal(total)[:] += SENSOR * self._levels * sensor
+        diagonal(total)[:] += _SENSOR_MARGIN * self._levels * sensor
         return np.asarray(total)
 
     def desired(self, n_fft: int) -> Array:
         """The same for the sound to keep. A kept direction that is silent now is protected all the same."""
         heard = self._spectra[self._is_kept]
         level = float((heard.sum(axis=0) + 1e-4 * self._spectra.sum(axis=0)) @ self._ear) + 1e-6 * self._ear_power
-        prior = _DESIRED_PRIOR * level / len(self._keep) / self._ear**DE / (self._ear ** (1 - DE)).sum()
+        prior = self._ear**-_SHIELDING_POWER
+        prior *= _DESIRED_PRIOR * level / len(self._keep) / (prior @ self._ear)
         powers = (1 - _DESIRED_PRIOR) * heard
         powers[: len(self._stated)] += prior
         sources = list(zip(self._azimuths[self._is_kept], powers, strict=True))
