@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dpanc import DpancError, FilterBank
+from dpanc import DpancError, FilterBank, design
 from dpanc.dsp.resample import resample
 from dpanc.formats.audio import write_audio
 from dpanc.hardware.verify import verify
 from dpanc.metrics import at_ear
+from dpanc.simulation import Scene
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,15 @@ def test_a_faithful_prototype_agrees_though_the_source_got_louder(solved, takes)
     found = verify(solved, takes[0], 2 * controlled(solved, takes[1]), 8000)
     assert found.agrees and found.fault is None and found.measured > 20
     assert found.measured == pytest.approx(found.predicted, abs=0.3)
+
+
+def test_deep_cancellation_of_a_steep_spectrum_is_predicted(ring):
+    scene = Scene(ring, desired="gaussian@0", noise="pink@200", snr=-10, duration=3)
+    off = scene.render(0).noise.astype(float)
+    bank = design(scene.render(1).references, 8000, ring, keep=0)
+    blocks = iter(np.split(off, [0, 100, 101, 9000], axis=1))
+    found = verify(bank, blocks, at_ear(bank.taps, ring, off)[256 + 15 :], 8000, tolerance=0.05)
+    assert found.agrees and found.bands[1].agrees and found.measured > 20
 
 
 def test_with_the_ear_alone_the_banks_scene_predicts(solved, takes):
@@ -88,6 +98,7 @@ def test_bad_recordings(solved, takes):
         (solved, ear[:0], 8000, "control on is too short"),
         (solved, 0 * ear, 8000, "silent"),
         (solved, takes[0].T, 8000, r"as \(channel, time\)"),
+        (solved, iter([ear, takes[0]]), 8000, "give the ear alone"),
         (solved, ear * np.nan, 8000, "NaN"),
         (solved, ear, 4000, "too low"),
         (replace(solved, scene=None), ear, 8000, "record the references"),

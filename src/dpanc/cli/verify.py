@@ -16,7 +16,7 @@ def command(
     on: Annotated[Path, Option("--on", help="The same channels with control on.")],
     error_channel: ErrorChannelOption = None,
     channels: ChannelsOption = None,
-    playing: Annotated[str, Option("--playing", help="With no references: noise, desired or both.")] = "noise",
+    playing: Annotated[str, Option("--playing", help="With no references: noise or desired.")] = "noise",
     tolerance: Annotated[float, Option("--tolerance", help="Decibels by which a band may differ.")] = 3.0,
     start: StartOption = 0.0,
     duration: DurationOption = None,
@@ -65,6 +65,8 @@ def command(
         lines.append(f"It acts as if the drive were {found.fault}.")
     elif not found.agrees:
         lines.append("No error of level or timing explains it: check the channel order, the sources and the limiter.")
+    if not found.agrees and len(before.channels) == 1:
+        lines.append("A prediction from the scene can be several dB off: record the references too, to be sure.")
     show(asdict(found) | {"agrees": found.agrees, "predicted_from": basis}, "\n".join(lines), as_json=as_json)
     if not found.agrees:
         raise Exit(DISAGREES)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, tee
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from dpanc.analysis.health import ChannelHealth
 from dpanc.bank import FilterBank
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array, real_array
+from dpanc.dsp.fir import filter_blocks
 from dpanc.dsp.resample import resample_blocks
 from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response
 from dpanc.errors import InputError
@@ -21,11 +23,11 @@ Sound: TypeAlias = ArrayLike | Iterator[Array]
 
 MIN_SECONDS = 1.0
 QUIET_BAND_DB = -30.0
-_FRAME_FACTOR = 4  # a frame must be long beside the filters
+_FRAME_FACTOR = 4  # enough to resolve the lowest octaves
 _BLOCK = 1 << 14
 _DRIVE_FACTORS = np.arange(-100, 101) / 50
 _DELAYS = np.arange(-50, 51) * 1e-5
-_WELL_EXPLAINED_DB = 1.5
+_WELL_EXPLAINED_DB = 1.0
 
 logger = logging.getLogger("dpanc")
 
@@ -62,8 +64,10 @@ class Fault:
             return "inverted: play it without changing its sign, and check the loudspeaker's wiring"
         if self.level > 0.9:
             return "not playing at all"
-        parts = [f"{self.level:.0%} too quiet or too loud"] if self.level >= 0.05 else []
-        return " and ".join(parts + [f"{self.timing * 1e6:.0f} µs late or early"] * bool(self.timing or not parts))
+        level, timing = f"{self.level:.0%} too quiet or too loud", f"{self.timing * 1e6:.0f} µs late or early"
+        if self.level >= 0.05 and self.timing:
+            return f"{level} and {timing}"
+        return timing if self.timing else level
 
 
 @dataclass(frozen=True)
@@ -102,24 +106,24 @@ def verify(
         off: the ear with control off, (N,); or (K + 1, N), the references and then the ear; or an iterator of such
             blocks. With references the prediction is for the sound that was recorded, without for the bank's scene.
         on: the same with control on, of any length. References in both take out a change in the sources' level.
-        playing: which part of the bank's scene was playing, when `off` has no references: noise, desired or both.
+        playing: which part of the bank's scene was playing, when `off` has no references: noise or desired.
         tolerance: dB by which a band may differ. A scene errs on the safe side, so its noise may fall by more.
     """
     if not 0 < tolerance < np.inf:
         raise InputError(f"the tolerance must be a number of decibels above zero, not {tolerance}")
-    if playing not in ("noise", "desired", "both"):
-        raise InputError(f"what was playing is noise, desired or both, not {playing!r}")
-    frequencies, before = _cross_spectra(off, sample_rate, bank.device, "the recording with control off")
+    if playing not in ("noise", "desired"):
+        raise InputError(f"what was playing is noise or desired, not {playing!r}: for a mixture, record the references")
+    frequencies, before = _cross_spectra(off, sample_rate, bank.device, "the recording with control off", bank)
     _, after = _cross_spectra(on, sample_rate, bank.device, "the recording with control on")
     ear_before, ear_after = before[:, -1, -1].real, after[:, -1, -1].real
     centres, octaves = fractional_octaves(frequencies)
     if before.shape[1] == 1:
         forecast = _forecast_from_scene(bank, playing, frequencies, ear_before)
     else:
-        forecast = _forecast(bank, frequencies, before)
+        forecast = _Forecast(ear_before, before[:, -2, -2].real, before[:, -2, -1])
         if after.shape[1] > 1:
             heard = np.einsum("fkk->f", after[:, :-1, :-1]).real
-            change = (octaves @ heard) / (octaves @ _references_with_control(bank, frequencies, before[:, :-1, :-1]))
+            change = (octaves @ heard) / (octaves @ _references_with_control(bank, frequencies, before[:, :-2, :-2]))
             ear_after = ear_after / (change @ octaves)
 
     shares = decibels(octaves @ ear_before, ear_before.sum())
@@ -136,41 +140,58 @@ def verify(
     )
 
 
-def _cross_spectra(sound: Sound, sample_rate: float, device: Device, name: str) -> tuple[Array, Array]:
-    """(F,) hertz within the band, and the mean (F, C, C) cross-spectra; C is 1 or K + 1."""
+def _cross_spectra(
+    sound: Sound, sample_rate: float, device: Device, name: str, bank: FilterBank | None = None
+) -> tuple[Array, Array]:
+    """(F,) hertz within the band, and the mean (F, C, C) cross-spectra. A `bank` adds the row of `_with_control`."""
     if not 2 * device.band[1] <= sample_rate < np.inf:
         raise InputError(f"{name} is at {sample_rate:g} Hz, too low for the device's band: record at a higher rate")
     ear = ChannelHealth(1)
 
     def checked() -> Iterator[Array]:
+        allowed = {1, device.channels + 1}
         for given in sound if isinstance(sound, Iterator) else [sound]:
             block = np.atleast_2d(real_array(given, name, dimensions=(1, 2)))
-            if len(block) not in (1, device.channels + 1):
+            if len(block) not in allowed:
                 raise InputError(
                     f"{name} has shape {block.shape}: give the ear alone, or the {device.channels} references "
                     "and then the ear, as (channel, time)"
                 )
+            allowed = {len(block)}
             ear.feed(block[-1:])
             yield from np.split(block, range(_BLOCK, block.shape[1], _BLOCK), axis=1)
 
     covariance = Covariance(device, _FRAME_FACTOR * frame_length(device))
-    for block in resample_blocks(checked(), sample_rate, device.sample_rate):
+    blocks = resample_blocks(checked(), sample_rate, device.sample_rate)
+    for block in blocks if bank is None else _with_control(blocks, bank):
         covariance.feed(block)
-    if ear.samples < MIN_SECONDS * sample_rate:
+    if ear.samples < MIN_SECONDS * sample_rate or not covariance.frames:
         raise InputError(f"{name} is too short: record at least {MIN_SECONDS:g} s, and better ten")
     spectra = covariance.matrices().transpose(2, 0, 1).astype(complex) / covariance.frames
-    if not np.einsum("fkk->k", spectra)[-1] or not (len(spectra[0]) == 1 or spectra[:, :-1, :-1].any()):
+    if not spectra[:, -1, -1].any() or not (len(spectra[0]) == 1 or spectra[:, : device.channels].any()):
         raise InputError(f"{name} is silent at the ear or at every reference: check the channel numbers")
     for note in ear.notes((f"the ear in {name}",)):
         logger.warning(note)
     return covariance.frequencies, spectra
 
 
-def _forecast(bank: FilterBank, frequencies: Array, spectra: Array) -> _Forecast:
-    """From (F, K + 1, K + 1) cross-spectra with control off."""
-    control = bank.device.secondary_response(frequencies) * frequency_response(bank.taps, frequencies, bank.sample_rate)
-    heard = np.einsum("kf,fkl->lf", control, spectra[:, :-1])
-    return _Forecast(spectra[:, -1, -1].real, np.sum(heard[:-1] * control.conj(), axis=0).real, heard[-1])
+def _with_control(blocks: Iterator[Array], bank: FilterBank) -> Iterator[Array]:
+    """(K + 1, n) blocks get a row before the ear's: what the loudspeaker adds, from when the filters have filled.
+
+    Filtering the samples is exact. A product of short-time spectra would leak, and hide the deepest cancellation.
+    """
+    blocks = (block for block in blocks if block.size)
+    if (first := next(blocks, None)) is None:
+        return
+    if len(first) == 1:
+        yield from chain([first], blocks)
+        return
+    taps = np.array([np.convolve(row, bank.device.secondary_path) for row in bank.taps])
+    heard, filtered = tee(chain([first], blocks))
+    filling = taps.shape[1]
+    for block, added in zip(heard, filter_blocks(taps, (block[:-1] for block in filtered)), strict=True):
+        yield np.insert(block, -1, added, axis=0)[:, filling:]
+        filling = max(filling - len(added), 0)
 
 
 def _forecast_from_scene(bank: FilterBank, playing: str, frequencies: Array, ear: Array) -> _Forecast:
@@ -179,11 +200,13 @@ def _forecast_from_scene(bank: FilterBank, playing: str, frequencies: Array, ear
         raise InputError(
             f"a bank made by {bank.method} holds no scene to predict from: record the references beside the ear"
         )
-    spectra = {"noise": scene.noise, "desired": scene.desired, "both": scene.noise + scene.desired}[playing]
-    model = _forecast(bank, scene.frequencies, spectra)
-    direct = np.maximum(model.direct, np.finfo(np.float32).tiny)
-    added, cross = (np.interp(frequencies, scene.frequencies, part / direct) for part in (model.added, model.cross))
-    return _Forecast(ear, added * ear, cross * ear)
+    spectra = scene.noise if playing == "noise" else scene.desired
+    filters = frequency_response(bank.taps, scene.frequencies, bank.sample_rate)
+    control = bank.device.secondary_response(scene.frequencies) * filters
+    heard = np.einsum("kf,fkl->lf", control, spectra[:, :-1])
+    direct = np.maximum(spectra[:, -1, -1].real, np.finfo(np.float32).tiny)
+    added, cross = np.sum(heard[:-1] * control.conj(), axis=0).real, heard[-1]
+    return _Forecast(ear, *(ear * np.interp(frequencies, scene.frequencies, part / direct) for part in (added, cross)))
 
 
 def _references_with_control(bank: FilterBank, frequencies: Array, spectra: Array) -> Array:
@@ -206,5 +229,5 @@ def _likely_fault(forecast: _Forecast, frequencies: Array, heard: Array, judged:
     delay_index, factor_index = np.unravel_index(np.argmin(misfits), np.shape(misfits))
     if misfits[delay_index][factor_index] > _WELL_EXPLAINED_DB:
         return None
-    factor = float(_DRIVE_FACTORS[factor_index])
-    return Fault(factor < -0.1, abs(abs(factor) - 1), abs(float(_DELAYS[delay_index])))
+    factor, delay = float(_DRIVE_FACTORS[factor_index]), float(_DELAYS[delay_index])
+    return None if (factor, delay) == (1, 0) else Fault(factor < -0.1, abs(abs(factor) - 1), abs(delay))
