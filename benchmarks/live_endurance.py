@@ -28,9 +28,9 @@ def wrong_samples(saved: Path, played: np.ndarray) -> int:
     """A lost or repeated block puts every later sample out of place."""
     wrong, position = 0, None
     for block in open_recording(saved).blocks():
-        position = RIG.find_start(block, played) if position is None else position
+        first, position = RIG.find_start(block, played) if position is None else (0, position)
         expected = played[:, np.arange(position, position + block.shape[1]) % played.shape[1]]
-        wrong += np.count_nonzero((block != expected).any(axis=0))
+        wrong += np.count_nonzero((block != expected)[:, first:].any(axis=0))
         position += block.shape[1]
     return wrong
 

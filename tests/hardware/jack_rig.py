@@ -3,23 +3,25 @@
 PortAudio lists each client as an audio device. Run as a script, this file is such a client.
 """
 
+import fcntl
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
-PATIENCE = 120
+PATIENCE = 300
+MOST_SERVERS = 8
 
 
 class JackServer:
     def __init__(self, rate, period, folder, stack):
-        name = f"dpanc-{uuid.uuid4().hex[:8]}"
+        name = _free_name(stack)
         self.folder, self._stack = folder, stack
         # Clients that outlive the server leave their semaphores behind.
         stack.callback(lambda: [left.unlink() for left in Path("/dev/shm").glob(f"jack*_{name}_*")])
@@ -29,7 +31,7 @@ class JackServer:
             "JACK_NO_AUDIO_RESERVATION": "1",
         }
         # Synchronous, and patient with slow clients: on a busy machine a cycle comes late, but is never lost.
-        server = ["jackd", "--name", name, "--no-realtime", "--sync", "--timeout", "5000"]
+        server = ["jackd", "--name", name, "--no-realtime", "--sync", "--timeout", "30000"]
         driver = ["-d", "dummy", "-r", str(rate), "-p", str(period), "-C", "7", "-P", "1"]
         log = folder / "jackd.log"
         with log.open("w") as file:
@@ -70,6 +72,17 @@ def jack_server(rate, period, folder):
         yield JackServer(rate, period, folder, stack)
 
 
+def _free_name(stack):
+    """JACK lists eight servers at most, and a killed one stays listed until its name is used again: so names recur."""
+    for slot in range(MOST_SERVERS):
+        name = f"dpanc-test-{os.getuid()}-{slot}"
+        lock = stack.enter_context(Path(tempfile.gettempdir(), f"{name}.lock").open("w"))  # noqa: SIM115
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return name
+    raise AssertionError("too many test servers are running")
+
+
 def _end(process):
     process.terminate()
     try:
@@ -79,8 +92,11 @@ def _end(process):
 
 
 def find_start(captured, sound):
-    """Where in the looped `sound` the (channels, n) capture begins."""
-    return int(np.flatnonzero((sound[: len(captured)].astype("f4") == captured[:, :1]).all(axis=0))[0])
+    """How many samples of a (channels, n) capture came before JACK had connected every port, if any did, and where
+    in the looped `sound` the capture begins."""
+    unconnected = int(captured.all(axis=0).argmax())
+    matches = (sound[: len(captured)].astype("f4") == captured[:, [unconnected]]).all(axis=0)
+    return unconnected, int(np.flatnonzero(matches)[0]) - unconnected
 
 
 def _serve(name, array):

@@ -77,6 +77,19 @@ def test_a_faulty_microphone_mutes_only_a_bank_that_uses_it(firmware, solved, so
     assert not drive[1020:1350].any() and drive[1400:].all()
 
 
+def test_a_microphone_that_hisses_around_an_offset_is_dead(firmware, solved, sound):
+    broken = 4 * sound
+    broken[2, 1000:] = 0.1 + 1e-6 * np.random.default_rng(0).normal(size=5000)
+    drive = compared(firmware, solved, broken).drive
+    assert drive[900:1000].all() and not drive[1020:].any()
+
+
+def test_a_runaway_drive_is_muted_until_a_sane_bank_comes(firmware, solved, sound):
+    parts = np.split(sound, [1000, 3000], axis=1)
+    drive = compared(firmware, solved, parts[0], [100 * solved.taps], parts[1], [solved.taps], parts[2]).drive
+    assert not drive[1100:3000].any() and drive[3500:].all()
+
+
 def test_nan_is_caught_under_fast_math(solved, sound, tmp_path):
     broken = sound.copy()
     broken[0, 1000] = np.nan

@@ -6,13 +6,15 @@ import re
 import cmsisdsp
 import numpy as np
 import pytest
+from scipy.signal.windows import tukey
 
 import dpanc
 from dpanc.device.presets import ring as ring_of
 from dpanc.dsp.spectra import in_band
+from dpanc.experiments.cases import Cases, paper_layouts
 from dpanc.hardware.export import export
 from dpanc.hardware.export.fixed_point import FixedBank
-from dpanc.simulation import Scene
+from dpanc.simulation import Corpus
 
 from .c_rig import compile_c
 
@@ -96,32 +98,37 @@ def test_each_channel_fills_its_range_and_no_more(bits):
         assert np.abs(FixedBank.of(taps, bits).taps).sum() < 2**bits
 
 
-def q15_losses(ring, scene, seed, folder):
-    """dB of in-band NR that Q15 costs with the input peaking at −0.1 and at −40 dBFS: measured, and predicted."""
-    seen, heard = scene.realizations(seed)
-    bank = dpanc.design(seen.references, 8000, ring, keep=scene.desired[0].azimuth)
-    tables, measured = Tables(bank, folder), []
-    for peak in (0.99, 0.01):
+def q15_costs(case, folder):
+    """For input peaking at −0.1 and at −40 dBFS: the dB of in-band NR lost, and what is added over what is predicted."""
+    ring, heard = case.device, case.scored
+    bank = dpanc.design(case.observed.references, 8000, ring, keep=case.stated)
+    tables = Tables(bank, folder)
+    noise_drive, desired_drive = (
+        convolved(bank.taps, part[:-1].astype(float)) for part in (heard.noise, heard.desired)
+    )
+
+    def left_at_ear(drive):
+        ear = (heard.noise[-1] + np.convolve(drive, ring.secondary_path)[: len(drive)])[case.lead_in :]
+        band = in_band(np.fft.rfftfreq(len(ear), 1 / 8000), ring.band)
+        return np.sum(np.abs(np.fft.rfft(ear * tukey(len(ear), 0.1))[band]) ** 2)
+
+    exact, costs = left_at_ear(noise_drive), []
+    for peak, cost in zip((0.99, 0.01), (cost for cost in tables.export.costs if cost.numbers == "Q15"), strict=True):
         scale = peak / np.abs(heard.references).max()
         # All that the integers change counts as noise, saturation included.
-        drive = tables.run("q15", scale * heard.references.astype(float)) / 2**15 / scale
-        drives = [drive - convolved(bank.taps, heard.desired[:-1]), convolved(bank.taps, heard.noise[:-1])]
-        ears = [(heard.noise[-1] + np.convolve(y, ring.secondary_path)[: len(y)])[300:] for y in drives]
-        spectra = np.fft.rfft(ears * np.hanning(len(ears[0])))
-        rounded, exact = np.sum(np.abs(spectra[:, in_band(np.fft.rfftfreq(len(ears[0]), 1 / 8000), ring.band)]) ** 2, 1)
-        measured.append(10 * np.log10(rounded / exact))
-    return measured, [cost.nr_lost for cost in tables.export.costs if cost.numbers == "Q15"]
+        rounded = left_at_ear(tables.run("q15", scale * heard.references.astype(float)) / 2**15 / scale - desired_drive)
+        predicted = left_at_ear(0 * noise_drive) * 10 ** (-cost.nr / 10) * (1 - 10 ** (-cost.nr_lost / 10))
+        costs.append((10 * np.log10(rounded / exact), (rounded - exact) / predicted))
+    return costs
 
 
-def test_q15_costs_little_on_the_papers_scenes(ring, tmp_path):
-    rng, losses = np.random.default_rng(6), []
-    for seed, noise in enumerate(["gaussian", "engine", "fan", "drill", "pink", "wind"] * 3):
-        kept = rng.uniform(0, 360)
-        scene = Scene(ring, desired=f"gaussian@{kept}", noise=f"{noise}@{kept + rng.uniform(15, 345)}", snr=-10)
-        losses.append(q15_losses(ring, scene, seed, tmp_path / str(seed)))
-    (loud, quiet), (predicted_loud, predicted_quiet) = np.mean(losses, axis=0)
-    print(np.round(losses, 2).tolist())
-    print(f"Q15 costs {loud:.2f} dB of NR near full scale, and {quiet:.2f} dB at −40 dBFS")
-    print(f"predicted: {predicted_loud:.2f} and {predicted_quiet:.2f} dB")
-    assert loud < 0.5 and predicted_loud < 0.5
-    assert 0.5 < predicted_quiet / quiet < 2
+@pytest.mark.parametrize(("sounds", "count"), [("synthetic", 6), pytest.param("recorded", 110, marks=pytest.mark.slow)])
+def test_q15_costs_little_on_the_papers_scenes(ring, tmp_path, request, sounds, count):
+    corpus = Corpus.open(*([request.getfixturevalue("data") / "recordings" / "eval"] if sounds == "recorded" else []))
+    cases = Cases(ring, corpus, paper_layouts(corpus, count))
+    costs = [q15_costs(cases[index], tmp_path / str(index)) for index in range(count)]
+    (loud, quiet), (_, over_predicted) = np.transpose(costs)
+    for level, lost in (("−0.1", loud), ("−40", quiet)):
+        print(f"Q15 at {level} dBFS costs {lost.mean():.2f} dB of NR, and {lost.max():.2f} dB at worst")
+    print(f"At −40 dBFS its noise is {np.median(over_predicted):.2f} times what export predicts")
+    assert loud.mean() < 0.5 and 0.5 < np.median(over_predicted) < 2

@@ -16,7 +16,7 @@ from .c_rig import Firmware
 from .jack_rig import PATIENCE, find_start, jack_server
 
 pytestmark = pytest.mark.slow
-FRAME = frame_size(6, 256)
+FRAME, PERIOD = frame_size(6, 256), 1024
 LIVE = ("live", "--device", "ring6", "--keep", 0, "--audio-device", "microphones")
 
 
@@ -27,7 +27,7 @@ def scene(ring):
 
 @pytest.fixture
 def server(tmp_path, scene):
-    with jack_server(8000, 1024, tmp_path) as running:
+    with jack_server(8000, PERIOD, tmp_path) as running:
         running.add_microphones(scene.mixture)
         yield running
 
@@ -41,17 +41,18 @@ def finished(process):
 def assert_unbroken(path, scene):
     """The file holds a stretch of the scene, sample for sample. Returns which samples."""
     captured, rate = read_audio(path)
-    samples = (find_start(captured, scene.mixture) + np.arange(captured.shape[1])) % scene.mixture.shape[1]
-    assert rate == 8000
-    np.testing.assert_array_equal(captured, scene.mixture[: len(captured), samples])
+    first, start = find_start(captured, scene.mixture)
+    samples = (start + np.arange(captured.shape[1])) % scene.mixture.shape[1]
+    assert rate == 8000 and first <= PERIOD
+    np.testing.assert_array_equal(captured[:, first:], scene.mixture[: len(captured), samples[first:]])
     return samples
 
 
 def test_live_banks_in_the_c_runtime_match_dpanc_run(server, scene, ring, cli, tmp_path):
-    saved = tmp_path / "captured.wav"
-    code, out, err = finished(server.dpanc(*LIVE, "--duration", 6, "--error-channel", 6, "--save", saved))
+    saved, link = tmp_path / "captured.wav", tmp_path / "banks.bin"
+    code, _, err = finished(server.dpanc(*LIVE, "--duration", 6, "--error-channel", 6, "--save", saved, "-o", link))
     assert code == 0, err
-    samples = assert_unbroken(saved, scene)
+    samples, out = assert_unbroken(saved, scene), link.read_bytes()
     frames = list(decode_frames(out))
     assert len(samples) == 48_000 and len(out) == FRAME * len(frames)
 
@@ -106,7 +107,7 @@ def test_it_ends_with_its_recording_whole(server, scene, tmp_path, gone):
         assert live.returncode == 0 and last_line.startswith("The reader of the frames has gone")
     else:
         assert live.returncode == 1 and last_line == "error: audio device 'microphones' stopped: connect it again"
-    assert len(assert_unbroken(tmp_path / "captured.wav", scene)) >= 1024
+    assert len(assert_unbroken(tmp_path / "captured.wav", scene)) >= PERIOD
 
 
 def test_wrong_requests_list_the_choices(server):
@@ -134,7 +135,10 @@ def test_measure_recovers_a_rooms_paths_through_the_sound_card(tmp_path):
         server.add_room(paths)
         wiring = ("--audio-device", "room", "--inputs", "0,1", "--outputs", "0,1", "--loopback", 2)
         sweep = ("--rate", 8000, "--duration", 1, "--length", 0.3)
-        code, _, err = finished(server.dpanc("measure", "record", *wiring, *sweep, "-o", output))
+        for _ in range(10):  # JACK reports a late cycle as a dropout, and a measurement is right to refuse those
+            code, _, err = finished(server.dpanc("measure", "record", *wiring, *sweep, "-o", output))
+            if "keeps dropping samples" not in err:
+                break
     assert code == 0, err
     frequencies = np.arange(100.0, 3000, 50)
     found, true = (frequency_response(taps, frequencies, 8000) for taps in (read_audio(output)[0], paths[:2, 0]))

@@ -1,6 +1,8 @@
+import fcntl
 import gc
 import itertools
 import json
+import mmap
 import os
 import pty
 import sys
@@ -150,6 +152,14 @@ def test_a_slow_link_gets_the_newest_frame_and_never_blocks_the_sender():
     publisher.finish()
     os.close(writing)
     assert len(arrived) <= 2 and len(arrived[0]) == 1
+
+
+def test_stale_frames_do_not_pile_up_in_a_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "link")
+    reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    with publishing(path):
+        assert fcntl.fcntl(reading, fcntl.F_GETPIPE_SZ) == mmap.PAGESIZE
+    os.close(reading)
 
 
 def test_a_serial_port_gets_the_bytes_unchanged():

@@ -96,6 +96,10 @@ class Live:
         self._captured = self._banks = 0
         self._peaks = np.zeros(len(inputs))
         self._cpu_seconds = 0.0
+        if device.feedback_paths is not None:
+            logger.info(
+                "this device has feedback: the inputs must carry the references as the DSP has neutralised them"
+            )
         self._warm_up()
 
     @property

@@ -5,7 +5,7 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from dpanc.errors import FileError
 from dpanc.formats.files import PathLike
@@ -91,11 +91,20 @@ def publishing(path: PathLike | None) -> Iterator[Publisher]:
         raise FileError(f"cannot write to {name}: {failure.strerror}; choose another place") from failure
     publisher = Publisher(descriptor, name, replaces=path is not None)
     try:
-        if os.isatty(descriptor) and sys.platform != "win32":
-            import tty
-
-            tty.setraw(descriptor)  # or the serial driver would turn each byte 0A into two
+        _prepare_link(descriptor)
         yield publisher
     finally:
         publisher.finish()
         os.close(descriptor)
+
+
+def _prepare_link(descriptor: int) -> None:
+    if sys.platform != "win32" and os.isatty(descriptor):
+        import tty
+
+        tty.setraw(descriptor)  # or the serial driver would turn each byte 0A into two
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # not a pipe
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1)  # one page: a slow reader would lag by all that it holds
