@@ -1,6 +1,10 @@
 import csv
 import json
+import os
+import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,10 +12,12 @@ import soundfile
 from scipy import stats
 
 import dpanc
+from dpanc.experiments import identity
 from dpanc.experiments.entrants import Entrant
 from dpanc.experiments.evaluate import evaluate
 from dpanc.experiments.store import FILE_NAME
 from dpanc.methods.mixture import MixtureFit
+from dpanc.methods.network import SHIPPED
 
 GAUSSIAN = {"desired": "gaussian"}
 
@@ -120,6 +126,45 @@ def test_an_interrupted_run_resumes_to_the_same_result(short, interrupted):
 def test_nothing_stale_is_resumed(short, interrupted, gain, setting):
     evaluate(method := Counting(gain), short, cases=12, output=interrupted, **GAUSSIAN, **setting)
     assert method.calls == 1 + 12
+
+
+def stored_runs(folder):
+    with closing(sqlite3.connect(folder / FILE_NAME)) as database:
+        return database.execute("SELECT count(DISTINCT run) FROM finished").fetchone()[0]
+
+
+def test_an_edit_that_the_first_case_does_not_show_is_noticed(short, tmp_path, monkeypatch):
+    """Each edit leaves the scores as they were, so only the stamps and digests can tell."""
+    (noise := tmp_path / "sounds" / "noise").mkdir(parents=True)
+    soundfile.write(noise / "hiss.wav", np.random.default_rng(0).uniform(-0.5, 0.5, 16_000), 8000)
+    (package := tmp_path / "package" / "deep").mkdir(parents=True)
+    monkeypatch.setattr(dpanc, "__file__", str(package.parent / "__init__.py"))
+    monkeypatch.setattr(identity, "_package", identity._package.__wrapped__)
+
+    def runs(method="fxlms"):
+        evaluate(Entrant("mine", method), short, cases=2, recordings=noise.parent, output=tmp_path, **GAUSSIAN)
+        return stored_runs(tmp_path)
+
+    assert (runs(), runs()) == (1, 1)
+    (package / "kernel.py").write_text("STEPS = 31")
+    assert runs() == 2
+    os.utime(noise / "hiss.wav", (0, 0))
+    assert runs() == 3
+    assert runs(dpanc.Fxlms(leak=1.000001e-6)) == 4
+    monkeypatch.setattr(identity, "has_stoi", lambda: "changed")
+    assert runs() == 5
+
+
+def test_a_model_and_a_users_helper_module_are_part_of_their_identity(tmp_path, monkeypatch):
+    (tmp_path / "my_caller.py").write_text("def method(seen):\n    return [[0]] * 6\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    shutil.copy(SHIPPED / "weight-0.1.onnx", model := tmp_path / "model.onnx")
+    entrants = Entrant.of("my_caller:method"), Entrant.of_model(model)
+    before = set(map(identity.of_entrant, entrants))
+    assert set(map(identity.of_entrant, entrants)) == before
+    (tmp_path / "my_helper.py").write_text("GAIN = 2")
+    model.write_bytes(model.read_bytes() + b"\x32\x01x")  # ONNX's field 6, the doc string
+    assert not before & set(map(identity.of_entrant, entrants))
 
 
 def test_a_damaged_store_gives_the_right_result_or_is_named(short, interrupted):

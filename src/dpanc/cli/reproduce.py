@@ -19,6 +19,14 @@ def command(
     quick: Annotated[bool, Option("--quick", help="A few cases of each item.")] = False,
     methods: Annotated[list[str] | None, Option("--method", help="Your own method, module:name. Repeatable.")] = None,
     models: Annotated[Path | None, Option("--models", help="Your own trained models, in place of the shipped.")] = None,
+    recipe: Annotated[
+        str | None, Option("--recipe", help="Train the five models first: paper, default, or a TOML file.")
+    ] = None,
+    training: Annotated[
+        list[Path] | None,
+        Option("--train-recordings", help="What --recipe trains on. Repeatable. Default: a part of --recordings."),
+    ] = None,
+    steps: Annotated[int | None, Option("--steps", min=1, help="For each model, in place of the recipe's.")] = None,
     hearpiece: Annotated[Path | None, Option("--hearpiece", help="The measured earpiece's device file.")] = None,
     hearpiece_model: Annotated[Path | None, Option("--hearpiece-model", help="A network trained for it.")] = None,
     seed: SeedOption = 0,
@@ -31,15 +39,20 @@ def command(
 ) -> None:
     """Make the paper's tables and figures, beside the published values. Run it again to resume."""
     from dpanc.cli.output import progress, show, table
+    from dpanc.errors import InputError
     from dpanc.experiments.reproduce import reproduce
+    from dpanc.experiments.retraining import Retraining
     from dpanc.simulation import Corpus
 
+    if recipe is None and (training or steps):
+        raise InputError("--train-recordings and --steps are settings of training: add --recipe paper")
     made = reproduce(
         output or Path("reproduction-quick" if quick else "reproduction"),
         items or (),
         recordings=Corpus.open(*recordings or ()),
         methods=dict.fromkeys(methods or ()),
         models=models,
+        retraining=None if recipe is None else Retraining(recipe, Corpus.open(*training) if training else None, steps),
         hearpiece=hearpiece,
         hearpiece_model=hearpiece_model,
         quick=quick,

@@ -15,7 +15,6 @@ from dpanc.experiments.study import Study
 from dpanc.experiments.workers import on_one_thread
 from dpanc.methods.mixture import MixtureFit
 from dpanc.methods.mixture_sums import MixtureSums
-from dpanc.methods.network.features import BINS, HOP
 
 # Multiply-accumulates over the order cubed, at two flops to each: Golub and Van Loan's 9n³ and 2n³.
 _EIGENDECOMPOSITION, _INVERSION = 4.5, 1.0
@@ -37,13 +36,13 @@ def run(study: Study, section: Section) -> None:
     def row(entrant: Entrant, count: float | None = None, published: str | None = None) -> list[object]:
         return [entrant.label, count and f"{count / 1e9:.3g}", published, timed(entrant), entrant.origin]
 
-    schur = _schur_count(device)
+    network, schur = study.network(), _schur_count(device)
     textbook = (_EIGENDECOMPOSITION + _INVERSION) * sum(order**3 for order in orders)
     section.table(
         "table4",
         ["Method", "Counted (GMAC)", "Published", "Measured (ms)", "Training"],
         [
-            row(study.network(), network_count(device, len(seen)), "0.00946"),
+            row(network, network.model.record["multiply_accumulates"] if network.model else None, "0.00946"),
             row(study.solver()),
             ["SSANC, by dense matrices", f"{textbook / 1e9:.3g}", "about 29.4", dense, "no training"],
             row(study.ssanc(), schur + _EIGENDECOMPOSITION * orders[1] ** 3),
@@ -61,16 +60,6 @@ def run(study: Study, section: Section) -> None:
         "their counts are of its Schur steps and of Q's eigendecomposition. The solver iterates until the scene at "
         "hand is fitted, so it has a time and no fixed count."
     )
-
-
-def network_count(device: Device, samples: int) -> int:
-    """Multiply-accumulates in the convolutions and linear layers of the paper's architecture."""
-    count, depth, bins, frames = 2 * 32 + 32 * 32, 2 * device.channels, BINS, 1 + samples // HOP
-    for width in (16, 32, 64):
-        bins, frames = (bins + 1) // 2, (frames + 1) // 2
-        count += 9 * depth * width * bins * frames + 32 * 2 * width
-        depth = width
-    return count + depth * 8 * 4 * 256 + 256 * 2 * device.channels * (device.filter_length // 2 + 1)
 
 
 def _schur_count(device: Device) -> int:

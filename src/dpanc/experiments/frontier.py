@@ -37,15 +37,16 @@ def run(study: Study, section: Section) -> None:
     for entrant in swept:
         printed = _PUBLISHED.get(entrant.weight) if entrant in study.networks else None
         lead = margin(results, entrant, ssanc).interval
-        rows.append([entrant.label, *_point(results, entrant), printed and "{:.1f} / {:.1f}".format(*printed), lead])
+        published = printed and "{:.1f} / {:.1f}".format(*printed)
+        rows.append([entrant.label, *_point(results, entrant), published, lead, entrant.origin])
     section.table(
         "fig4_margins",
-        ["Method", "NR", "Distortion", "Published", "NR above SSANC (95 % interval)"],
+        ["Method", "NR", "Distortion", "Published", "NR above SSANC (95 % interval)", "Training"],
         rows,
         "In dB. SSANC's frontier is read at the same mean distortion, by straight lines between its points; "
         "a dash marks a distortion that it does not reach. Published for the network: 0.68 to 3.06 dB above.",
     )
-    section.provenance(results)
+    section.failures(results)
 
 
 def margin(results: Results, entrant: Entrant, frontier: Sequence[Entrant]) -> Spread:

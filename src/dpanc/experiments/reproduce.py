@@ -11,6 +11,8 @@ from dpanc.device import Device
 from dpanc.errors import InputError
 from dpanc.experiments.cases import paper_layouts
 from dpanc.experiments.entrants import Entrant, models_in
+from dpanc.experiments.held_out import unseen_by
+from dpanc.experiments.retraining import Retraining
 from dpanc.experiments.runner import Progress, Runner, no_progress
 from dpanc.experiments.section import Section
 from dpanc.experiments.store import open_store
@@ -59,6 +61,7 @@ def reproduce(
     recordings: Corpus | None = None,
     methods: Iterable[MethodLike | Entrant] = (),
     models: PathLike | None = None,
+    retraining: Retraining | None = None,
     hearpiece: PathLike | None = None,
     hearpiece_model: PathLike | None = None,
     quick: bool = False,
@@ -73,25 +76,29 @@ def reproduce(
         recordings: None uses synthetic sounds.
         methods: the user's own, which join every table and figure.
         models: trained models that stand in for the shipped ones.
+        retraining: trains such models first.
         hearpiece, hearpiece_model: the measured earpiece's device file, and a network trained for it.
         quick: a few cases of each item.
         jobs, scheduler: as for `evaluate`.
     """
     folder, chosen, corpus = Path(output), check_items(items), recordings or Corpus.open()
-    networks = tuple(map(Entrant.of_model, models_in(Path(models or SHIPPED))))
-    if len({one.weight for one in networks}) < len(networks):
-        raise InputError(f"{models} holds two models with the same weight: keep one for each")
-    own = tuple(map(Entrant.of, methods))
-    # An hour into the run is too late to learn of a mistyped option.
+    ring, own = Device.load("ring6"), tuple(map(Entrant.of, methods))
+    # Hours into the run is too late to learn of a mistyped option.
+    if models and retraining:
+        raise InputError("--recipe trains the models that --models would give: use one of the two")
+    for entrant in own:
+        entrant.require_fits(ring)
+    earpiece = _earpiece(hearpiece, hearpiece_model)
+    if retraining:
+        lessons, corpus = retraining.corpora(corpus)
+        paper_layouts(corpus, 1)
+        models = retraining.for_ring(ring, lessons, folder / "models")
+        if earpiece and not hearpiece_model and "hearpiece" in chosen:
+            hearpiece_model = retraining.for_earpiece(earpiece, lessons, folder / "models-hearpiece")
+    networks = _networks(Path(models or SHIPPED), ring)
+    trained = [*networks, *own, *([Entrant.of_model(hearpiece_model)] if hearpiece_model else [])]
+    corpus = unseen_by(trained, corpus)
     paper_layouts(corpus, 1)
-    for entrant in (*networks, *own):
-        entrant.require_fits(Device.load("ring6"))
-    if hearpiece_model and not hearpiece:
-        raise InputError("a model for the earpiece needs its device file: add --hearpiece")
-    if hearpiece:
-        earpiece = Device.load(hearpiece)
-        if hearpiece_model:
-            Entrant.of_model(hearpiece_model).require_fits(earpiece)
 
     notes = _notes(corpus, quick)
     page = Page("Direction-preserving ANC, reproduced", "Yang, Luo, Wang, Zhang and Gan, arXiv 2609.07173.")
@@ -117,6 +124,26 @@ def check_items(items: Iterable[str]) -> list[str]:
     if unknown := [name for name in asked if name not in ITEMS]:
         raise InputError(f"there is no item {unknown[0]!r}: choose from {', '.join(ITEMS)}")
     return [name for name in ITEMS if name in asked or not asked]
+
+
+def _earpiece(device_file: PathLike | None, model: PathLike | None) -> Device | None:
+    if not device_file:
+        if model:
+            raise InputError("a model for the earpiece needs its device file: add --hearpiece")
+        return None
+    device = Device.load(device_file)
+    if model:
+        Entrant.of_model(model).require_fits(device)
+    return device
+
+
+def _networks(place: Path, device: Device) -> tuple[Entrant, ...]:
+    networks = tuple(map(Entrant.of_model, models_in(place)))
+    if len({one.weight for one in networks}) < len(networks):
+        raise InputError(f"{place} holds two models with the same weight: keep one for each")
+    for network in networks:
+        network.require_fits(device)
+    return networks
 
 
 def _notes(corpus: Corpus, quick: bool) -> tuple[str, ...]:

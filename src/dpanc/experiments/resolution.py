@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dpanc.dsp.arrays import Array
 from dpanc.experiments.cases import Cases, paper_layouts
-from dpanc.experiments.entrants import COLUMNS, Entrant
+from dpanc.experiments.entrants import COLUMNS, PAPER_ORIGIN, Entrant
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
 from dpanc.report.style import INK, METHOD_COLOURS, new_figure, plain, plot_style
@@ -44,12 +44,17 @@ def run(study: Study, section: Section) -> None:
         ],
     )
     rows = [
-        [one.label, *("{:z.1f} / {:z.1f}".format(*means[one][separations.index(angle)]) for angle in _PUBLISHED)]
+        [
+            one.label,
+            *("{:z.1f} / {:z.1f}".format(*means[one][separations.index(angle)]) for angle in _PUBLISHED),
+            one.origin,
+        ]
         for one in entrants
     ]
-    rows.append(["Network, λ = 0.1, as published", *_PUBLISHED.values()])
-    section.table("fig5_points", ["Method", *(f"{angle}° apart" for angle in _PUBLISHED)], rows, "NR / distortion, dB.")
-    section.provenance(results)
+    rows.append(["Network, λ = 0.1, as published", *_PUBLISHED.values(), PAPER_ORIGIN])
+    header = ["Method", *(f"{angle}° apart" for angle in _PUBLISHED), "Training"]
+    section.table("fig5_points", header, rows, "NR / distortion, dB.")
+    section.failures(results)
 
 
 @plot_style()

@@ -1,5 +1,6 @@
 """One item's part of the report. Every table and figure also becomes a file, with its numbers as CSV."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from dpanc.report.page import Page
 from dpanc.report.style import save_figure
 
 Rows = Iterable[Sequence[object]]
+
+_MINUS = re.compile(r"(?<!\w)-(?=\d)")  # in a CSV file, text that begins with a hyphen would have to be escaped
 
 
 class Section:
@@ -28,11 +31,8 @@ class Section:
         """A paragraph that stands out."""
         self._page.note(text)
 
-    def provenance(self, results: Results) -> None:
-        """Where the trained models among the entrants came from, and which entrants failed on any case."""
-        for origin in dict.fromkeys(one.origin for one in results.entrants if one.recipe):
-            labels = "; ".join(one.label for one in results.entrants if one.origin == origin)
-            self.text(f"{labels}: {origin}.")
+    def failures(self, results: Results) -> None:
+        """A note for each entrant that failed on any case."""
         for line in results.failure_notes():
             self.note(line)
 
@@ -43,8 +43,9 @@ class Section:
     def table(self, name: str, header: Sequence[str], rows: Rows, caption: str = "") -> None:
         """A table on the page, and `name`.csv."""
         self.tables[name] = header, (listed := list(rows))
-        self._page.table(header, listed, caption)
-        self.numbers(name, header, listed)
+        typeset = [[_MINUS.sub("−", cell) if isinstance(cell, str) else cell for cell in row] for row in listed]
+        self._page.table(header, typeset, caption)
+        self.numbers(name, header, typeset)
 
     def figure(self, name: str, figure: Figure, caption: str, header: Sequence[str], rows: Rows) -> None:
         """A figure on the page, `name`.png, and what it plots as `name`.csv."""

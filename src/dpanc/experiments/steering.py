@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dpanc.dsp.arrays import Array
 from dpanc.experiments.cases import Case, Cases, Layout
-from dpanc.experiments.entrants import COLUMNS, Entrant
+from dpanc.experiments.entrants import COLUMNS, PAPER_ORIGIN, Entrant
 from dpanc.experiments.measures import floored
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
@@ -36,11 +36,18 @@ def run(study: Study, section: Section) -> None:
         [[*one.columns, angle, *point] for one in entrants for angle, point in zip(stated, means[one].T, strict=True)],
     )
     first, second = (int(np.flatnonzero(stated == source)[0]) for source in SOURCES)
-    rows = [[one.label, *means[one][[2, 1, 3, 0], [first, first, second, second]]] for one in entrants]
-    rows.append(["Network, λ = 0.1, as published", *["about -10", "over 24"] * 2])
-    header = ["Method", "0° kept: its distortion", "135° down by", "135° kept: its distortion", "0° down by"]
+    rows = [[one.label, *means[one][[2, 1, 3, 0], [first, first, second, second]], one.origin] for one in entrants]
+    rows.append(["Network, λ = 0.1, as published", *["about -10", "over 24"] * 2, PAPER_ORIGIN])
+    header = [
+        "Method",
+        "0° kept: its distortion",
+        "135° down by",
+        "135° kept: its distortion",
+        "0° down by",
+        "Training",
+    ]
     section.table("fig7_aligned", header, rows, "In dB.")
-    section.provenance(results)
+    section.failures(results)
 
 
 def by_source(taps: Array, case: Case) -> dict[str, float]:

@@ -56,8 +56,7 @@ def run(study: Study, section: Section) -> None:
     )
     if not has_stoi():
         section.note(NO_STOI)
-    for line in results.failure_notes():
-        section.note(line)
+    section.failures(results)
     section.numbers("table3_cases", *results.case_table())
     section.numbers("table3_summary", *results.summary_table())
     section.numbers("table3_differences", *results.difference_table())
