@@ -91,7 +91,8 @@ def test_one_mat_for_each_microphone_clockwise_out_of_a_sphere(load, tmp_path):
 @pytest.mark.parametrize("field", [GEOMETRY, NUMPY + PICKED], ids=["geometry", "measured"])
 @pytest.mark.parametrize("rate", ["", "@16k"])
 def test_latency_and_links_delay_the_paths_that_they_lie_in(load, field, rate):
-    paths = "[secondary]\ntaps = [0, 0, 1]\nsample_rate = 8000\n[feedback]\ntaps = [[0, 0, 1], [0, 0, 2]]\nsample_rate = 8000"
+    paths = "[secondary]\ntaps = [0, 0, 1]\nsample_rate = 8000\n"
+    paths += "[feedback]\ntaps = [[0, 0, 1], [0, 0, 2]]\nsample_rate = 8000"
     plain, late = load(field + paths), load(f"latency = 40e-6\nchannel_delays = [0, 1.03e-3]\n{field}{paths}", rate)
     assert late.filter_length == (512 if rate else 256)
     assert np.allclose(late.secondary_response(HERTZ), delay(290e-6), atol=0.01)
@@ -116,6 +117,13 @@ def test_a_preset_at_another_rate_is_the_same_hardware(ring):
     assert (fast.sample_rate, fast.filter_length, files_of("ring6@48000")) == (48_000, 1536, ())
     assert np.array_equal(fast.field.positions, ring.field.positions)
     assert np.allclose(fast.secondary_response(HERTZ), delay(0.06 / 343), atol=1e-3)
+
+
+def test_the_rings_feedback_falls_with_distance_and_arrives_later(ring):
+    device = Device.load("ring6-feedback@48000")
+    metres = np.hypot(*(ring.field.positions[:, :2] + [0.06 * 3**0.5 / 2, 0.03]).T)
+    wanted = 0.06 / metres[:, None] * delay(metres / 343)
+    assert np.allclose(frequency_response(device.feedback_paths, HERTZ, 48_000), wanted, atol=1e-3)
 
 
 def test_saved_devices_come_back_equal(tmp_path, ring):

@@ -2,6 +2,7 @@ import h5py
 import numpy as np
 import pytest
 import sofar
+from netCDF4 import Dataset
 
 from dpanc.dsp.spectra import frequency_response
 from dpanc.errors import FileError
@@ -16,14 +17,7 @@ def written(tmp_path, convention="GeneralFIR", **fields):
     if "TF" not in convention:
         fields = {"Data_IR": TAPS, "Data_Delay": np.zeros((1, 2)), "Data_SamplingRate": 48_000} | fields
     for name, value in fields.items():
-        if hasattr(sofa, name):
-            setattr(sofa, name, value)
-        elif isinstance(value, str):
-            sofa.add_attribute(name, value)
-        else:
-            sofa.add_variable(
-                name, value, "string" if "Descriptions" in name else "double", "RS" if "Descriptions" in name else "MC"
-            )
+        setattr(sofa, name, value)
     sofar.write_sofa(tmp_path / "a.sofa", sofa)
     return tmp_path / "a.sofa"
 
@@ -31,7 +25,12 @@ def written(tmp_path, convention="GeneralFIR", **fields):
 def test_cartesian_sources_names_and_a_delay_for_each_measurement(tmp_path):
     delays = np.arange(8.0).reshape(4, 2) + 0.5
     cartesian = {"SourcePosition": AROUND, "SourcePosition_Type": "cartesian", "SourcePosition_Units": "metre"}
-    path = written(tmp_path, Data_Delay=delays, ReceiverDescriptions=np.array(["outer mic", "ear"]), **cartesian)
+    path = written(tmp_path, Data_Delay=delays, **cartesian)
+    with Dataset(path, "a") as file:
+        file.createDimension("letters", 9)
+        file.createVariable("ReceiverDescriptions", "S1", ("R", "letters"))[:] = np.c_[[b"outer mic", b"ear"]].view(
+            "S1"
+        )
     found = read_sofa(path, lambda directions: np.flatnonzero(directions[:, 0] > 0))
     assert np.array_equal(found.taps, TAPS[1:])
     assert found.directions.tolist() == [[90, 0, 2], [180, 0, 2], [270, 0, 2]]
@@ -44,10 +43,12 @@ def test_a_listener_who_turns_left_hears_a_fixed_source_from_the_right(tmp_path)
     assert read_sofa(path).directions[:, 0].tolist() == [0, 270, 180, 90]
 
 
-def test_transfer_functions_that_start_before_time_zero(tmp_path):
+@pytest.mark.parametrize(("application", "sign"), [("Matlab", -1), ("Mesh2HRTF", 1)])
+def test_transfer_functions_that_start_before_time_zero(tmp_path, application, sign):
     hertz, delays = np.arange(1, 65) * 100.0, np.array([-3, 4]) / 12_800
-    spectra = np.exp(-2j * np.pi * delays[:, None] * hertz)[None]
-    found = read_sofa(written(tmp_path, "SimpleFreeFieldHRTF", N=hertz, Data_Real=spectra.real, Data_Imag=spectra.imag))
+    spectra = np.exp(sign * 2j * np.pi * delays[:, None] * hertz)[None]
+    fields = {"N": hertz, "Data_Real": spectra.real, "Data_Imag": spectra.imag, "GLOBAL_ApplicationName": application}
+    found = read_sofa(written(tmp_path, "SimpleFreeFieldHRTF", **fields))
     between = np.array([250.0, 1234.0])
     got = frequency_response(found.taps, between, found.sample_rate) * np.exp(
         -2j * np.pi * found.delays[..., None] * between
@@ -92,8 +93,6 @@ def test_variables_of_any_shape_give_responses_or_our_error(tmp_path):
     ],
 )
 def test_published_files_agree_with_netcdf(data, name, shape, rate, horizontal):
-    from netCDF4 import Dataset
-
     found = read_sofa(path := data / f"paths/{name}.sofa")
     assert (found.taps.shape, found.sample_rate, np.sum(abs(found.directions[:, 1]) < 0.1)) == (shape, rate, horizontal)
     with Dataset(path) as file:
@@ -107,7 +106,7 @@ def test_published_files_agree_with_netcdf(data, name, shape, rate, horizontal):
 def test_published_transfer_functions_keep_their_values(data):
     found = read_sofa(path := data / "paths/sofa/HRTF_FourPointHorPlane_r100cm.sofa")
     with h5py.File(path) as file:
-        hertz, stated = file["N"][:-1], (file["Data.Real"][:] + 1j * file["Data.Imag"][:])[..., :-1]
+        hertz, stated = file["N"][:-1], (file["Data.Real"][:] - 1j * file["Data.Imag"][:])[..., :-1]
     got = frequency_response(found.taps, hertz, found.sample_rate) * np.exp(
         -2j * np.pi * found.delays[..., None] * hertz
     )

@@ -17,6 +17,8 @@ SAVED_POSITIONS = [
     "# x\ty\n0.2\t0\n% left\n-0.1\t0.175 # moved\n-1e-1\t-.175",
     "0,2 0,0\n-0,1 0,175\n-0,1 -0,175",
     "0.2, 0,\n-0.1, 0.175,\n-0.1, -0.175,",
+    "3 microphones on a ring\n0.2 0\n-0.1 0.175\n-0.1 -0.175",
+    "Sample rate,8000\nx,y\n0.2,0\n-0.1,0.175\n-0.1,-0.175",
     ",x,y,note\n0,0.2,0,front\n1,-0.1,0.175,\n2,-0.1,-0.175,spare",
 ]
 
@@ -44,6 +46,7 @@ def test_the_header_gives_the_unit_and_a_column_the_names(tmp_path, header):
         "Secondary path, 8 kHz\ncoefficient\n0,5\n-0,25\n0\n",
         "h\r\n5,0E-01\r\n\r\n-2,5E-01\r\n0,0E+00\r\n",
         '"0,5"\n"-0,25"\n"0"',
+        "8 kHz secondary path\n0,5\n-0,25\n0,00",
         "0,5;\n-0,25;\n0;",
         "0.5,\n-0.25,\n0",
     ],
@@ -65,6 +68,12 @@ def test_a_comma_in_doubt_is_settled_by_the_user(tmp_path):
     [
         ("0.2x,0\n0.1,0.1\n0,0.2", "line 1"),
         ("0.2,\n0.1,0.1\n0,0.2", "line 1"),
+        (",0\n0.1,0.1\n0,0.2", "line 1"),
+        ("NaN,0\n0.1,0.1\n0,0.2", "line 1"),
+        ("#VALUE!,0\n0.1,0.1\n0,0.2", "line 1"),
+        ("name,x,y\nfront,about 200,0\nback,-200,0", "line 2"),
+        ("44.1 kHz path\n0.5\n0.25", "line 1"),
+        ("name,x,y\nfront,200,unknown\nback,-200,0", "line 2"),
         ("#N/A,0\n0.1,0.1", "line 1"),
         ("x,y\n0.2,0\n0.1,0.1\n0", "line 4"),
         ("x,y\n0.2,0\nnan,0.1\n0,1", "line 3"),

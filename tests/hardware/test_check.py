@@ -94,12 +94,18 @@ def test_a_likely_mistake_is_named(ring, make, message):
         ([0, 1, 2, 3, 4, 5], [1.1, 0.9, 1, 1, 1.2, 1], (), Faults()),
         ([0, 1, 3, 2, 4, 5], [1, 1, 1, 1, 1, 1], (), Faults(((2, 3),))),
         ([0, 1, 2, 3, 4, 5], [1, -1, 1, 1, 1, 1], (), Faults(inverted=(1,))),
-        ([0, 5, 2, 3, 4, 1], [0, 1, 1, -1, 1, 1], (0,), Faults(((1, 5),), (3,))),
+        ([0, 2, 1, 3, 4, 5], [0, 1, 1, 1, -1, 1], (0,), Faults(((1, 2),), (4,))),
     ],
 )
 def test_wiring_faults_are_found(ring, sound, order, gains, dead, faults):
     found = check_wiring(sound.references[order] * np.c_[gains], 8000, ring)
     assert (found.dead, found.faults) == (dead, faults)
+
+
+def test_a_swap_that_its_mirror_image_explains_as_well_is_given_with_it(ring, sound):
+    found = check_wiring(sound.references[[0, 5, 2, 3, 4, 1]], 8000, ring)
+    assert {found.faults, *found.rivals} == {Faults(((1, 5),)), Faults(((2, 4),))}
+    assert "; or else" in found.findings(ring)[0]
 
 
 def test_a_microphone_that_only_hisses_is_dead_and_the_error_microphone_is_checked_too(ring, sound):

@@ -39,6 +39,13 @@ def test_at_40_db_snr_the_paths_and_their_own_delay_come_back():
     assert (found.channels, round(found.removed * RATE)) == ((0, 1), 1234)
 
 
+@pytest.mark.parametrize("rate", [8000, 16_000, 48_000])
+def test_no_sweep_has_a_null_at_half_the_rate(rate):
+    for duration in (0.5, 1, 2, 3):
+        spectrum = abs(np.fft.rfft(exponential_sweep(rate, duration, silence=0)))
+        assert spectrum[len(spectrum) // 2 :].min() > 0.25 * spectrum[len(spectrum) // 2]
+
+
 @pytest.mark.parametrize("snr", [10, 40])
 def test_the_stated_snr_is_the_true_error(snr):
     found = deconvolve(recorded(latency=0, snr=snr)[:2], SWEEP, RATE)

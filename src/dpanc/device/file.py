@@ -202,7 +202,7 @@ def _require_convertible(part: Responses, rate: int, top: float) -> None:
 def _secondary(table: SecondarySource, reader: SourceReader, rate: int, top: float, speed: float) -> Responses:
     if table.distance is not None:
         air = lagrange_delay(table.distance / speed * rate)
-        table = table.model_copy(update={"taps": list(air), "sample_rate": float(rate)})
+        table = table.model_copy(update={"taps": air.tolist(), "sample_rate": float(rate)})
     found = reader.read(table)
     if not table.minimum_phase:
         return found

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
 
 from dpanc.device.core import Device, whole_rate
+from dpanc.dsp.arrays import Array
 from dpanc.dsp.delay import lagrange_delay
 from dpanc.formats.files import PathLike
 
@@ -19,20 +20,35 @@ RING_SPEAKER_AZIMUTH = 210.0
 
 
 @cache
-def ring(microphones: int = 6, sample_rate: int = 8000) -> Device:
-    """The paper's ring, with the loudspeaker 6 cm from the error microphone at its centre."""
+def ring(microphones: int = 6, sample_rate: int = 8000, *, feedback: bool = False) -> Device:
+    """The paper's ring, with the loudspeaker 6 cm from the error microphone at its centre.
+
+    With `feedback` the references hear the loudspeaker too, as a point source in free air.
+    """
     angles = np.arange(microphones) * 2 * np.pi / microphones
-    air = lagrange_delay(RING_SPEAKER_DISTANCE / 343.0 * sample_rate)
+    places = RING_RADIUS * np.exp(1j * angles)
+    air = _through_air([RING_SPEAKER_DISTANCE], sample_rate)[0]
+    distances = np.abs(places - RING_SPEAKER_DISTANCE * np.exp(1j * np.deg2rad(RING_SPEAKER_AZIMUTH)))
     return Device.from_geometry(
-        RING_RADIUS * np.stack([np.cos(angles), np.sin(angles)], axis=1),
-        secondary_path=np.pad(air, (0, max(16 - len(air), 0))),
+        np.stack([places.real, places.imag], axis=1),
+        secondary_path=air,
+        feedback_paths=_through_air(distances.tolist(), sample_rate) if feedback else None,
         sample_rate=sample_rate,
         gain_limit=20.0,
-        name=f"ring{microphones}",
+        name=f"ring{microphones}" + "-feedback" * feedback,
     )
 
 
-PRESETS: Mapping[str, Callable[..., Device]] = MappingProxyType({"ring6": ring})
+def _through_air(distances: list[float], sample_rate: int) -> Array:
+    """(paths, 16 or more) from the loudspeaker to microphones at these metres, with unit gain at the ear."""
+    paths = [RING_SPEAKER_DISTANCE / metres * lagrange_delay(metres / 343.0 * sample_rate) for metres in distances]
+    length = max(16, *map(len, paths))
+    return np.array([np.pad(path, (0, length - len(path))) for path in paths])
+
+
+PRESETS: Mapping[str, Callable[..., Device]] = MappingProxyType(
+    {"ring6": ring, "ring6-feedback": partial(ring, feedback=True)}
+)
 
 
 def split_rate(source: PathLike) -> tuple[str, int | None]:

@@ -28,7 +28,9 @@ def read_settings(path: PathLike, model: type[Model], *, version: int = 1) -> Mo
     """Read a TOML file. Its optional `version` key is checked here, so `model` has no such field."""
     values = parse_toml(read_text(path), str(path))
     found = values.pop("version", version)
-    if type(found) is not int or not 1 <= found <= version:
+    if type(found) is not int or found < 1:
+        raise FileError(f"{path}: its format version cannot be {reprlib.repr(found)}: write version = {version}")
+    if found > version:
         raise FileError(f"{path} has format version {found!r}, and this dpanc reads up to {version}: upgrade dpanc")
     return check_settings(values, model, str(path))
 

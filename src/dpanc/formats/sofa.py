@@ -30,7 +30,9 @@ def read_sofa(path: Path, pick: Callable[[Array], Array] | None = None) -> Respo
             delays = delays.reshape(count if len(delays) == count and delays.ndim > 1 else 1, -1)
             delays = np.broadcast_to(delays, (count, receivers))[rows]
         else:
-            taps, rate, early = _impulse_responses(values + 1j * _rows(file["Data.Imag"], rows, path), file, path)
+            # Mesh2HRTF's phases rise with delay. Taken as they stand, its responses would run backwards in time.
+            unit = -1j if _text(file.attrs.get("ApplicationName")).lower().startswith("mesh2hrtf") else 1j
+            taps, rate, early = _impulse_responses(values + unit * _rows(file["Data.Imag"], rows, path), file, path)
             delays = np.full(taps.shape[:2], -early)
         return Responses(taps, rate, delays / rate, directions[rows], _receiver_names(file, receivers))
 

@@ -19,6 +19,7 @@ _COMMENT = ("#", "%", "//")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _STARTS_AS_NUMBER = re.compile(r"[-+($'=]*(?:[.,]?\d|nan\b|inf\b|n/?a\b|#)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_WORD = re.compile(r"\b(?!nan\b|inf\b|(?<=#))[^\W\d]{3}", re.IGNORECASE)
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+")
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""})
 
@@ -46,7 +47,9 @@ def read_table(path: Path, *, decimal: DecimalMark | None = None, columns_at_lea
         columns = [index for index, cell in enumerate(last) if _resembles_number(cell)]
         if not columns:
             raise _unreadable(path, max(rows), lines)
-        first = next((number for number, cells in rows.items() if _is_data(cells, columns)), max(rows))
+        first = _first_row(rows, columns, spaced=separator is None)
+        if doubtful := _doubtful_title(rows, first, columns):
+            raise _unreadable(path, doubtful, lines)
         data = {number: cells for number, cells in rows.items() if number >= first}
         for number, cells in data.items():
             extra = len(cells) > columns[-1] + 1 and _resembles_number(cells[columns[-1] + 1])
@@ -68,12 +71,12 @@ def _is_comment(line: str) -> bool:
 
 def _separator(lines: list[str], decimal: DecimalMark | None, columns_at_least: int, path: Path) -> str | None:
     """The character between cells, or None for spaces."""
-    last = lines[-1].strip()
+    numeric = [line.strip() for line in lines if _resembles_number(line.strip()) and not _WORD.search(line)]
+    last = next((line for line in [lines[-1].strip(), *numeric[::-1]] if re.search(r"[\s,;|]", line)), "")
     if found := next((mark for mark in ";\t|" if mark in last), None):
         return found
     if "," not in last or (re.search(r"\d,\d\S* +[-+]?\d", last) and last.count(",") <= len(last.split())):
         return None
-    numeric = [line.strip() for line in lines if _resembles_number(line.strip())]
     if (
         columns_at_least > 1
         or decimal == "."
@@ -101,15 +104,27 @@ def _resembles_number(cell: str) -> bool:
     return bool(_STARTS_AS_NUMBER.match(cell)) and not _DATE.match(cell)
 
 
-def _is_data(cells: list[str], columns: list[int]) -> bool:
-    """Whether a row is meant as numbers. One with a slip of the hand must not pass for a title and be dropped."""
-    if cells == ["", *map(str, range(len(cells) - 1))]:  # the header that pandas gives to unnamed columns
-        return False
-    own = [cells[index] for index in columns if index < len(cells)]
-    wordy = any(re.search(r"[^\W\d]{4}", cell) for cell in cells[columns[0] :][: len(columns) + 1])
-    return bool(own) and (
-        (all(map(_NUMBER.fullmatch, own)) and len(own) > 1) or (any(map(_resembles_number, own)) and not wordy)
-    )
+def _first_row(rows: dict[int, list[str]], columns: list[int], *, spaced: bool) -> int:
+    """The number of the first line that is plainly data. Between spaces, a title may start with a number too."""
+    width = len(rows[max(rows)])
+    for number, cells in rows.items():
+        fits = len(cells) == width if spaced else len(cells) > columns[-1]
+        if fits and all(_NUMBER.fullmatch(cells[index]) for index in columns):
+            return number
+    return max(rows)
+
+
+def _doubtful_title(rows: dict[int, list[str]], first: int, columns: list[int]) -> int | None:
+    """The line above the data, if it may be data with a slip of the hand: that must not be dropped as a title."""
+    above = max((number for number in rows if number < first), default=None)
+    if above is None:
+        return None
+    cells = rows[above]
+    own, text = [cells[index] for index in columns if index < len(cells)], " ".join(cells[columns[0] :])
+    shaped = len(cells) == len(rows[first]) and any(map(_NUMBER.fullmatch, own))
+    worded = _WORD.search(text) and not shaped and (len(own) < len(columns) or len(re.findall(r"\d+", text)) == 1)
+    from_pandas = cells == ["", *map(str, range(len(cells) - 1))] and rows[max(rows)][0] == str(len(rows) - 2)
+    return above if any(map(_resembles_number, own)) and not worded and not from_pandas else None
 
 
 def _header(rows_above: list[list[str]], columns: list[int]) -> tuple[str, ...]:

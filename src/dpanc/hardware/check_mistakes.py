@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dpanc.analysis.health import DEAD_BELOW_DB
+from dpanc.analysis.health import working_channels
 from dpanc.device import Device, MeasuredField
 from dpanc.directions import Sector
 from dpanc.dsp.spectra import decibels
@@ -60,8 +60,8 @@ def _levels(device: Device) -> Iterator[str]:
     responses = device.responses(device.field.directions(30), frequencies).transpose(1, 0, 2)
     rows = responses.reshape(len(responses), -1)
     norms = np.linalg.norm(rows, axis=1) + 1e-300
-    for channel in np.flatnonzero(decibels(norms[:-1] ** 2, np.median(norms[:-1]) ** 2) < DEAD_BELOW_DB):
-        yield f"{names[channel]} is over {-DEAD_BELOW_DB:g} dB below the others. Check that its microphone worked."
+    for channel in np.flatnonzero(~working_channels(norms[:-1])):
+        yield f"{names[channel]} is far quieter than the others. Check that its microphone worked."
     alike = np.abs(rows @ rows.conj().T) / np.outer(norms, norms) > 1 - 1e-9
     for first, second in np.argwhere(np.triu(alike, 1))[:8]:
         other = "the error microphone" if second == device.channels else names[second]

@@ -51,7 +51,9 @@ def exponential_sweep(
         raise InputError(f"the level is in dB below full scale, from −120 to 0, and cannot be {level:g}")
     times = np.arange(round(duration * rate)) / rate
     growth = duration / math.log(rate / 2 / LOWEST_HERTZ)
-    sweep = np.sin(2 * np.pi * LOWEST_HERTZ * growth * np.expm1(times / growth))
+    phase = 2 * np.pi * LOWEST_HERTZ * growth * np.expm1(times / growth)
+    # Near half the rate the sweep meets its alias. Ending at π/4 makes the two add, where they could leave a null.
+    sweep = np.sin(phase * (np.round(phase[-1] / np.pi) + 0.25) * np.pi / phase[-1])
     sweep *= np.minimum((times[-1] - times) / _FADE_SECONDS, 1) * 10 ** (level / 20)
     return np.pad(sweep, (0, round(silence * rate)))
 
