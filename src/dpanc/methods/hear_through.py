@@ -23,7 +23,7 @@ class HearThrough(MixtureMethod):
     """
 
     delay: float = 0.004
-    fidelity: float = 100.0
+    fidelity: float = 1e3
     name = "hear-through"
 
     def __post_init__(self) -> None:
