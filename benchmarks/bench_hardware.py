@@ -69,7 +69,7 @@ def c_runtime(bench, bank, references, size):
 
 
 def live(bench, device, size):
-    """All that `live` computes for a capture at 48 kHz, with no estimate skipped. `benchmarks.live_endurance` times the command itself."""
+    """All that `live` computes for a capture at 48 kHz, with no estimate skipped."""
     scene = Scene(dpanc.Device.load("ring6@48000"), desired="speech@0", noise="engine@90", duration=2)
     blocks = np.array_split(scene.render(0).references, 100, axis=1)
 

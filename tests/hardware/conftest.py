@@ -1,12 +1,8 @@
 import sys
-from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import dpanc
-from dpanc.device.presets import RING_SPEAKER_AZIMUTH, RING_SPEAKER_DISTANCE
-from dpanc.dsp.delay import lagrange_delay
 from dpanc.simulation import Scene
 
 from .fake_card import FakePortAudio
@@ -24,13 +20,8 @@ def solved(ring, street):
 
 
 @pytest.fixture(scope="session")
-def echoing_ring(ring):
-    """The ring, with feedback that falls as 1/r."""
-    angle = np.deg2rad(RING_SPEAKER_AZIMUTH)
-    speaker = RING_SPEAKER_DISTANCE * np.array([np.cos(angle), np.sin(angle), 0])
-    distances = np.linalg.norm(ring.field.positions - speaker, axis=1)
-    paths = [lagrange_delay(metres / 343 * 8000) * RING_SPEAKER_DISTANCE / metres for metres in distances]
-    return replace(ring, feedback_paths=np.array([np.pad(path, (0, 12 - len(path))) for path in paths]))
+def echoing_ring():
+    return dpanc.Device.load("ring6-feedback")
 
 
 @pytest.fixture

@@ -57,7 +57,10 @@ class JackServer:
         self._add("microphones", sound)
 
     def add_room(self, paths):
-        """The audio device `room`, whose inputs hear its outputs through (inputs, outputs, taps) `paths`."""
+        """The audio device `room`, whose inputs hear its outputs through (inputs, outputs, taps) `paths`.
+
+        It takes the server off the clock, since JACK reports a late cycle as a dropout and a measurement refuses those.
+        """
         self._add("room", paths)
 
     def _add(self, name, array):
@@ -113,6 +116,7 @@ def _serve(name, array):
         if sinks:
             played = np.hstack([past, [port.get_array() for port in sinks]])
             past = played[:, frames:]
+            time.sleep(frames / client.samplerate / 2)
             block = [sum(np.convolve(x, h, "valid") for x, h in zip(played, row, strict=True)) for row in array]
         else:
             block = array.take(np.arange(position, position + frames) % array.shape[1], axis=1)
@@ -122,6 +126,8 @@ def _serve(name, array):
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with client:
+        if sinks:
+            client.set_freewheel(True)
         print("ready", flush=True)
         while True:
             signal.pause()

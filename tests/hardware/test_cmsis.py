@@ -99,7 +99,7 @@ def test_each_channel_fills_its_range_and_no_more(bits):
 
 
 def q15_costs(case, folder):
-    """For input peaking at −0.1 and at −40 dBFS: the dB of in-band NR lost, and what is added over what is predicted."""
+    """For input peaking at −0.1 and at −40 dBFS: dB of in-band NR lost, and the noise added over that predicted."""
     ring, heard = case.device, case.scored
     bank = dpanc.design(case.observed.references, 8000, ring, keep=case.stated)
     tables = Tables(bank, folder)

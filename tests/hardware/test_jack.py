@@ -135,10 +135,7 @@ def test_measure_recovers_a_rooms_paths_through_the_sound_card(tmp_path):
         server.add_room(paths)
         wiring = ("--audio-device", "room", "--inputs", "0,1", "--outputs", "0,1", "--loopback", 2)
         sweep = ("--rate", 8000, "--duration", 1, "--length", 0.3)
-        for _ in range(10):  # JACK reports a late cycle as a dropout, and a measurement is right to refuse those
-            code, _, err = finished(server.dpanc("measure", "record", *wiring, *sweep, "-o", output))
-            if "keeps dropping samples" not in err:
-                break
+        code, _, err = finished(server.dpanc("measure", "record", *wiring, *sweep, "-o", output))
     assert code == 0, err
     frequencies = np.arange(100.0, 3000, 50)
     found, true = (frequency_response(taps, frequencies, 8000) for taps in (read_audio(output)[0], paths[:2, 0]))
