@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import fft
 
-from dpanc.analysis.health import working_channels
 from dpanc.bank import FilterBank
 from dpanc.dsp.arrays import Array
 
@@ -15,11 +14,11 @@ _DIFFUSE, _SENSOR_NOISE = 0.01, 0.001  # of one source's power, above the band
 def estimate_ear(references: Array, bank: FilterBank) -> Array:
     """(K, N) references at the device's rate give (N,) at the ear, with control off.
 
-    It is the non-causal Wiener estimate Φ_ex Φ_xx⁻¹ x under the bank's scene. What the references cannot predict, no bank
-    can cancel, so leaving that out would flatter the bank. One reference stands in for it: at the right level, and
+    It is the non-causal Wiener estimate Φ_ex Φ_xx⁻¹ x under the bank's scene. What the references cannot predict, no
+    bank can cancel, so leaving that out would flatter the bank. One reference stands in for it: at the right level, and
     delayed so as to be unrelated.
     """
-    working = np.append(working_channels(np.ptp(references, axis=1)), True)
+    working = np.append(bank.taps.any(axis=1) | ~bank.taps.any(), True)  # a dead channel has no taps
     references, (known, total) = references[working[:-1]], _cross_spectra(bank)
     total = total[:, working][:, :, working]
     total = total / (np.einsum("fkk->f", total).real[:, None, None] + 1e-300) + _LOADING * np.eye(len(references) + 1)

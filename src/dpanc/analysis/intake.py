@@ -23,8 +23,9 @@ def checked_blocks(
         raise InputError(f"{device!r} is not a Device: make one with Device.load")
     if not SAMPLE_RATES[0] <= sample_rate <= SAMPLE_RATES[1]:
         raise InputError(f"the sample rate must be {SAMPLE_RATES[0]} to {SAMPLE_RATES[1]} Hz, not {sample_rate}")
-    blocks = _references(references, device.channels, health)
-    return resample_blocks(blocks if error is None else _with_error(blocks, error), sample_rate, device.sample_rate)
+    blocks = _references(references, device.channels)
+    watched = _watched(blocks if error is None else _with_error(blocks, error), health)
+    return resample_blocks(watched, sample_rate, device.sample_rate)
 
 
 def _as_blocks(signal: Any, dimensions: int) -> Iterable[Any]:
@@ -32,13 +33,18 @@ def _as_blocks(signal: Any, dimensions: int) -> Iterable[Any]:
     return [signal] if nested_numbers or hasattr(signal, "__array__") or not isinstance(signal, Iterable) else signal
 
 
-def _references(references: Any, channels: int, health: ChannelHealth) -> Iterator[Array]:
+def _references(references: Any, channels: int) -> Iterator[Array]:
     for given in _as_blocks(references, 2):
         block = real_array(given, "the recording", dimensions=(2,))
         require_channels(block, channels, "the recording")
         for start in range(0, block.shape[1], _BLOCK):
-            health.feed(piece := np.ascontiguousarray(block[:, start : start + _BLOCK]))
-            yield piece
+            yield np.ascontiguousarray(block[:, start : start + _BLOCK])
+
+
+def _watched(blocks: Iterator[Array], health: ChannelHealth) -> Iterator[Array]:
+    for block in blocks:
+        health.feed(block)
+        yield block
 
 
 def _with_error(blocks: Iterator[Array], error: Any) -> Iterator[Array]:

@@ -59,7 +59,7 @@ def command(
         made_for.channel_names, bank.taps, health.working, health.clipped, strict=True
     ):
         if taps.any() and not works:
-            notes.append(f"{name} is dead, and the bank relies on it: design again from this recording")
+            notes.append(f"{name} is dead or drops out, and the bank relies on it: design again from this recording")
         if clipped:
             notes.append(f"{name} clips in {clipped} samples: record at a lower gain")
     with notes_once() as say:

@@ -53,6 +53,8 @@ def design(
             f"the recording is too short: {fed / device.sample_rate:.3f} s, "
             f"where at least {estimator.samples_needed / device.sample_rate:.3f} s is needed"
         )
+    if error is not None and health.error_is_dead:
+        raise InputError("the error microphone is dead, and the references are not: check its channel, or leave it out")
     bank = estimator.bank(sectors, float(weight), health.working)
     if faults := health.notes(device.channel_names):
         bank = replace(bank, notes=faults + bank.notes)
