@@ -80,6 +80,25 @@ def test_a_fixed_bank_lists_its_directions(cli):
     assert "<audio" not in Path("fixed.html").read_text(encoding="utf-8")
 
 
+def test_a_bank_that_changes_the_kept_sound_says_so(cli):
+    overlapping = ("design", *RING, "--noise-from", "0..30", "-o", "out.npz", "--weight")
+    assert "--weight above 0.01" in cli(*overlapping, 0.01).out
+    assert "--weight" not in cli(*overlapping, 30).out
+
+
+def test_a_tap_budget_and_another_rate_are_designed_for(cli, heard, ring):
+    _, full = designed(cli, "take.wav", *RING)
+    _, short = designed(cli, "take.wav", *RING, "--taps", 16)
+    cut, fitted = (dpanc.score(bank.taps[:, :16], ring, heard.noise, heard.desired) for bank in (full, short))
+    assert short.taps.shape == (6, 16) and fitted.nr > cut.nr + 3
+    _, fast = designed(cli, "take.wav", "--device", "ring6@48000", "--keep", 0)
+    parts = (resample_poly(part, 6, 1, axis=1, window=("kaiser", 10)) for part in (heard.noise, heard.desired))
+    assert fast.taps.shape == (6, 1536)
+    assert dpanc.score(fast.taps, fast.device, *parts).nr == pytest.approx(
+        dpanc.score(full.taps, ring, heard.noise, heard.desired).nr, abs=1
+    )
+
+
 def test_apply_is_one_convolution(cli, heard):
     write_audio("long.wav", sound := np.tile(heard.mixture, 5), 8000)
     assert cli("apply", "bank.npz", "long.wav", "--error-channel", 6, "-o", "drive.wav", "-d", "ring6").err == ""
@@ -133,6 +152,11 @@ REFUSALS = {
     f"{DESIGN} take.wav --channels 1-6": "numbered 0 to 5",
     f"{DESIGN} take.wav --error-channel 5": "5 channel.* besides the error microphone",
     f"{DESIGN} take.wav --channels 0-5 --error-channel 5": "both a reference and",
+    f"{DESIGN} deaf.wav": "deaf.wav has 7 channel.*--error-channel",
+    f"{DESIGN} deaf.wav --error-channel 7": "numbered 0 to 6: choose among those, not 7",
+    f"{DESIGN} deaf.wav --error-channel 6": "error microphone is dead",
+    f"{DESIGN} lossy.ogg": "lossy format",
+    f"{DESIGN} slow.wav": "4000 Hz, too low",
     f"{DESIGN} sideways.wav": "transposed",
     f"{DESIGN} nan.wav": "NaN .* channel 3 at 4.500 s",
     f"{DESIGN} take.wav --duration 0.005": "too short",
@@ -155,6 +179,7 @@ REFUSALS = {
     f"{DESIGN} take.wav --report take.wav": "would overwrite",
     f"{DESIGN} take.wav --report old.npz": "would overwrite",
     f"{DESIGN} take.wav --report take.wav/report.html": "cannot write take.wav/report.html",
+    f"{DESIGN} take.wav --report new.html -o take.wav/bank.npz": "cannot write take.wav/bank.npz",
     f"{DESIGN} -o four.wav": "four.wav .*\\.npz",
     f"{DESIGN} take.wav --report four.wav": "four.wav .*\\.html",
     "apply bank.npz nan.wav -o four.wav": "NaN",
@@ -176,6 +201,9 @@ def test_bad_input_gets_one_line_and_changes_no_file(cli, heard, ring, line):
     contents = {"nan": spoilt.T, "four": heard.references[:4].T, "sideways": spoilt[:, :900], "empty": spoilt.T[:0]}
     for name, frames in contents.items():
         soundfile.write(f"{name}.wav", frames, 8000, "FLOAT")
+    soundfile.write("deaf.wav", np.pad(heard.references.T, ((0, 0), (0, 1))), 8000)
+    soundfile.write("lossy.ogg", spoilt.T[:100], 8000)
+    soundfile.write("slow.wav", heard.references.T, 4000)
     dpanc.Device.from_geometry(2 * ring.field.positions, secondary_path=[0, 1], sample_rate=8000).save("wide.toml")
     Path("old.npz").write_text("an earlier result")
     Path("link.npz").symlink_to("take.wav")

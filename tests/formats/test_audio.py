@@ -1,4 +1,5 @@
 import logging
+import os
 import struct
 import warnings
 
@@ -135,6 +136,21 @@ def test_a_streamed_wav_with_no_true_length_is_read_to_its_end(tmp_path, stated)
     content[4:8] = content[40:44] = struct.pack("<I", stated)
     (tmp_path / "a.wav").write_bytes(content)
     np.testing.assert_allclose(read_audio(tmp_path / "a.wav")[0], SOUND, atol=2**-15)
+
+
+def test_a_wav_whose_header_was_never_finished_is_not_called_empty(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.tile(SOUND, 20).T, 8000)
+    content = bytearray((tmp_path / "a.wav").read_bytes())
+    content[4:8], content[40:44] = struct.pack("<I", 36), bytes(4)
+    (tmp_path / "a.wav").write_bytes(content)
+    with pytest.raises(DpancError, match="recover it"):
+        open_recording(tmp_path / "a.wav")
+
+
+def test_a_pipe_is_refused_without_waiting(tmp_path):
+    os.mkfifo(tmp_path / "a.wav")
+    with pytest.raises(DpancError, match="is a pipe"):
+        open_recording(tmp_path / "a.wav")
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.rf64"])

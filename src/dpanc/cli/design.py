@@ -1,10 +1,11 @@
 """`dpanc design`."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, format_filename
 
 from dpanc.cli.options import (
     ChannelsOption,
@@ -85,10 +86,10 @@ def command(
         else:
             bank = _from_recording(source, ear, sectors, choose_method(method, model), weight)
         say(bank.notes)
-    with written_whole(output) as scratch:  # a report that fails leaves no new bank either
-        bank.save(scratch)
+    with ExitStack() as unfinished:  # if either file fails, neither appears
         if report:
-            _write_report(report, bank, source)
+            unfinished.enter_context(written_whole(report)).write_text(_report(bank, source), encoding="utf-8")
+        bank.save(output)
     show(*summarise(bank, source, output, report), as_json=as_json)
 
 
@@ -111,13 +112,13 @@ def _from_recording(
     return replace(bank, scene=one_pass("Analysing", "solver").scene)
 
 
-def _write_report(path: Path, bank: "FilterBank", source: "Recording | None") -> None:
+def _report(bank: "FilterBank", source: "Recording | None") -> str:
     from dpanc.dsp.resample import resample
     from dpanc.report.design import design_page
 
     if source is None:
-        design_page(bank, "A fixed bank").save(path)
-        return
+        return design_page(bank, "A fixed bank").html()
     excerpt = source.middle(_REPORT_SECONDS)
     sound = resample(excerpt.read(), source.sample_rate, bank.sample_rate)
-    design_page(bank, f"Filters for {source.path.name}", sound, start=excerpt.first / source.sample_rate).save(path)
+    title = f"Filters for {format_filename(source.path.name)}"
+    return design_page(bank, title, sound, start=excerpt.first / source.sample_rate).html()

@@ -59,22 +59,34 @@ def open_references(
 
     Without `channels`, the references are all of the file's channels but the error microphone.
     """
-    error = () if error_channel is None else (error_channel,)
+    whole, error = open_recording(path), () if error_channel is None else (error_channel,)
+    if whole.lossy:
+        raise InputError(
+            f"{path} is in a lossy format, which changes the phase between channels and may reorder them: "
+            "use the original recording, as WAV or FLAC"
+        )
+    if whole.sample_rate < 2 * device.band[1]:
+        raise InputError(
+            f"{path} is sampled at {whole.sample_rate} Hz, too low for the device's band up to {device.band[1]:g} Hz: "
+            "record at a higher rate, or narrow the band in a device file"
+        )
     if channels is None:
-        references = tuple(channel for channel in open_recording(path).channels if channel not in error)
+        references = tuple(channel for channel in whole.channels if channel not in error)
     else:
         references = parse_channels(channels)
     if error_channel in references:
         raise InputError(f"channel {error_channel} is both a reference and the error microphone: name it once")
     recording = open_recording(path, channels=references + error, start=start, duration=duration)
     if len(references) != device.channels:
-        if not channels and open_recording(path).samples == device.channels:
+        if not channels and whole.samples == device.channels:
             raise InputError(f"{path} looks transposed, with {len(references)} channels: save it as (time, channel)")
         source = "--channels names" if channels else f"{path} has"
         besides = " besides the error microphone" if error and not channels else ""
+        one_more = len(references) == device.channels + 1 and not error
+        other = "name the error microphone with --error-channel" if one_more else "use the device that recorded it"
         raise InputError(
             f"{source} {len(references)} channel(s){besides}, but device {device.name!r} has {device.channels} "
-            "references: pick and order them with --channels, or use the device that made the recording"
+            f"references: pick and order them with --channels, or {other}"
         )
     return recording
 

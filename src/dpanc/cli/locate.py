@@ -29,6 +29,10 @@ def command(
 
     array = load_device(device)
     refuse_overwrite(plot, recording, *files_of(device))
+    if plot:
+        from dpanc.report.style import picture_kind, save_figure
+
+        picture_kind(plot)  # a wrong name shows now, not after an hour of audio
     source = open_references(
         recording, array, channels=channels, error_channel=error_channel, start=start, duration=duration
     )
@@ -38,7 +42,6 @@ def command(
         say(found.notes)
     if plot:
         from dpanc.report.locate import locate_figure
-        from dpanc.report.style import save_figure
 
         save_figure(locate_figure(found, start=start), plot)
     pairs = list(zip(found.azimuths, found.strengths, strict=True))

@@ -9,6 +9,7 @@ from dpanc.formats.audio import Recording
 from dpanc.metrics import by_direction
 
 _TABLE_STEP_DEGREES = 15
+_MUCH_DISTORTION_DB = -8
 
 
 def summarise(
@@ -40,7 +41,10 @@ def summarise(
         lines.append(("Noise from", found or "no one direction"))
     if expected:
         lines.append(("Expected", f"noise reduction {expected.nr:z.1f} dB, distortion {expected.distortion:z.1f} dB"))
-    lines.append(("Bank", f"{output}: {channels} × {taps} taps at {device.sample_rate} Hz, by {bank.method}"))
+        if bank.weight is not None and bank.taps.any() and expected.distortion > _MUCH_DISTORTION_DB:
+            lines.append(("", f"the kept sound changes much: a --weight above {bank.weight:g} protects it better"))
+    origin = f", by {bank.method}" if source else ""
+    lines.append(("Bank", f"{output}: {channels} × {taps} taps at {device.sample_rate} Hz{origin}"))
     lines += [("Report", str(report))] if report else []
     text = "\n".join(f"{label:<12}{value}" for label, value in lines)
     if source is None:

@@ -19,6 +19,7 @@ from dpanc.formats.files import PathLike, written_whole
 
 BLOCK_SAMPLES = 1 << 15
 WAV_LIMIT_BYTES = (1 << 32) - (1 << 16)  # RIFF counts bytes in 32 bits, and the header needs some
+_LARGEST_HEADER_BYTES = 1 << 16
 _FORMATS = MappingProxyType({".wav": "WAV", ".rf64": "RF64", ".w64": "W64", ".caf": "CAF", ".flac": "FLAC"})
 
 logger = logging.getLogger("dpanc")
@@ -33,6 +34,7 @@ class Recording:
     channels: tuple[int, ...]
     first: int
     samples: int
+    lossy: bool  # Ogg or MP3
 
     @property
     def seconds(self) -> float:
@@ -80,14 +82,20 @@ def open_recording(
     if not (math.isfinite(start) and start >= 0) or not (duration is None or duration > 0):
         raise InputError("the start must be zero or more seconds, and the duration more than zero")
     with _reading(path) as file:
-        rate, available, length = file.samplerate, file.channels, file.frames
-        if file.format in ("WAV", "WAVEX") and Path(path).stat().st_size > (1 << 32) + 8:
-            raise FileError(f"{path} is past the 4 GB that its WAV header can count: convert it to RF64 or W64")
+        rate, available, length, container = file.samplerate, file.channels, file.frames, file.format
+        size = Path(path).stat().st_size
+    if container in ("WAV", "WAVEX") and size > (1 << 32) + 8:
+        raise FileError(f"{path} is past the 4 GB that its WAV header can count: convert it to RF64 or W64")
     picked = tuple(range(available) if channels is None else channels)
-    if not picked or not all(0 <= channel < available for channel in picked):
+    if (absent := [channel for channel in picked if not 0 <= channel < available]) or not picked:
         raise InputError(
             f"{path} has {available} channel(s), numbered 0 to {available - 1}: "
-            f"choose among those, not {', '.join(map(str, picked)) or 'none'}"
+            f"choose among those, not {', '.join(map(str, absent)) or 'none'}"
+        )
+    if not length and size > _LARGEST_HEADER_BYTES:
+        raise FileError(
+            f"{path} has {size:,} bytes but its header counts no samples, as when a recorder is cut off: "
+            "recover it with  sox --ignore-length IN.wav OUT.wav"
         )
     if not length:
         raise FileError(f"{path} holds no samples: record it again")
@@ -95,7 +103,7 @@ def open_recording(
     if first == length:
         raise InputError(f"{path} ends at {length / rate:g} s, before the start at {start:g} s: start earlier")
     samples = length - first if duration is None else max(round(min(duration * rate, length - first)), 1)
-    return Recording(Path(path), rate, picked, first, samples)
+    return Recording(Path(path), rate, picked, first, samples, container in ("OGG", "MP3"))
 
 
 def read_audio(
@@ -109,6 +117,8 @@ def read_audio(
 @contextmanager
 def _reading(path: PathLike) -> Iterator[soundfile.SoundFile]:
     try:
+        if Path(path).is_fifo():  # opening one may wait for ever, and it cannot be read twice
+            raise FileError(f"{path} is a pipe: save the audio to a file first")
         # Opened here so that a missing file gets the system's reason, and the content decides the format.
         with Path(path).open("rb") as raw, soundfile.SoundFile(os.dup(raw.fileno())) as file:
             yield file

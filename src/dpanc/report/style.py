@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import matplotlib
@@ -20,6 +21,9 @@ KEPT, NOISE = "#1a8f6a", "#d9541e"
 PALETTE = ("#2563c9", NOISE, KEPT, "#8a4fc7", "#c99a06", "#2aa5c4", "#c2417f", MUTED)
 METHOD_COLOURS = tuple(colour for colour in PALETTE if colour not in (KEPT, NOISE))
 SPECTROGRAM_COLOURS = "magma"
+RIM_MARK = MappingProxyType(
+    {"linestyle": "", "marker": "o", "markersize": 9, "markeredgecolor": "white", "clip_on": False, "zorder": 4}
+)
 _PICTURE_FORMATS = ("png", "svg", "pdf")
 
 
@@ -76,6 +80,7 @@ def compass(axes: Any) -> None:
     """Turn polar axes into the view from above: 0° ahead at the top, 90° on the left."""
     axes.set_theta_zero_location("N")
     axes.set_thetagrids(range(0, 360, 30))
+    axes.tick_params(axis="x", pad=7)  # room for marks on the rim
 
 
 def picture(figure: Figure, kind: str = "png") -> bytes:
@@ -86,10 +91,16 @@ def picture(figure: Figure, kind: str = "png") -> bytes:
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
-    """Write a .png, .svg or .pdf, whole or not at all."""
+def picture_kind(path: PathLike) -> str:
+    """png, svg or pdf, by the name's ending."""
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in _PICTURE_FORMATS:
         raise FileError(f"cannot write a picture to {path}: end the name with .png, .svg or .pdf")
+    return kind
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    """Write a .png, .svg or .pdf, whole or not at all."""
+    content = picture(figure, picture_kind(path))
     with written_whole(path) as scratch:
-        scratch.write_bytes(picture(figure, kind))
+        scratch.write_bytes(content)
