@@ -9,7 +9,8 @@ import soundfile
 
 import dpanc
 from dpanc.formats.audio import write_audio
-from dpanc.report.figures import direction_figure, spectrograms
+from dpanc.metrics import measure
+from dpanc.report.figures import banded, direction_figure, spectrograms
 from dpanc.report.page import Page
 from dpanc.simulation import Scene
 
@@ -82,6 +83,12 @@ def test_users_text_stays_text(browser, tmp_path):
     page.save(tmp_path / "page.html")
     tab = opened(browser, tmp_path / "page.html")
     assert tab.locator("b").count() == 0 and tab.inner_text("body").count(HOSTILE) == 11
+
+
+def test_a_band_without_the_kept_sound_has_no_distortion(ring):
+    heard = Scene(ring, "tone:1000@0", "pink@90", duration=1).render(0)
+    centres, nr, distortion = banded(measure(np.zeros((6, 8)), ring, heard.noise, heard.desired), 1)
+    assert centres[~np.isnan(distortion)].tolist() == [1000] and np.allclose(nr, 0, atol=1e-3)
 
 
 def test_the_polar_plot_dips_on_the_left_for_noise_on_the_left(ring):

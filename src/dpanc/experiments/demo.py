@@ -40,7 +40,8 @@ def run_demo(folder: Path, *, seed: int = 0) -> dict[str, Trial]:
         bank = design(references, device.sample_rate, device, keep=KEEP, method=method)
         spectra = measure(bank.taps, device, unheard.noise, unheard.desired)
         trials[method] = Trial(bank, spectra, at_ear(bank.taps, device, unheard.mixture))
-        bank.save(folder / f"{method}.npz")
+    for method, trial in trials.items():
+        trial.bank.save(folder / f"{method}.npz")
     write_audio(folder / "simulated.wav", observed.references, device.sample_rate)
     _page(device, unheard, trials).save(folder / "report.html")
     first = trials[METHODS[0]]

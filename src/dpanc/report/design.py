@@ -9,7 +9,7 @@ from dpanc.bank import FilterBank
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
 from dpanc.metrics import EarSpectra, at_ear, predict
-from dpanc.report.figures import direction_figure, frequency_figure, spectrograms
+from dpanc.report.figures import banded, direction_figure, frequency_figure, spectrograms
 from dpanc.report.page import Page
 
 
@@ -79,14 +79,15 @@ def add_frequencies(page: Page, results: Mapping[str, EarSpectra], origin: str) 
     page.heading("By frequency")
     page.figure(
         frequency_figure(results),
-        f"{origin}, in third-octaves. Distortion is the power of the change to the kept sound, relative to that sound.",
+        f"{origin}, in third-octaves. Distortion is the power of the change to the kept sound, relative to that sound. "
+        "Bands that hold no sound are left out.",
     )
     rows: list[list[object]] = []
     for label, spectra in results.items():
-        bands, prefix = spectra.by_octave(), f"{label}: " if len(results) > 1 else ""
-        rows.append([f"{prefix}NR (dB)", *(scores.nr for scores in bands.values())])
-        rows.append([f"{prefix}Distortion (dB)", *(scores.distortion for scores in bands.values())])
-    page.table(["Octave (Hz)", *(f"{centre:.0f}" for centre in bands)], rows)
+        centres, nr, distortion = banded(spectra, 1)
+        prefix = f"{label}: " if len(results) > 1 else ""
+        rows += [[f"{prefix}NR (dB)", *nr], [f"{prefix}Distortion (dB)", *distortion]]
+    page.table(["Octave (Hz)", *(f"{centre:.0f}" for centre in centres)], rows)
 
 
 def add_directions(page: Page, banks: Mapping[str, FilterBank], noise_directions: Sequence[float]) -> None:

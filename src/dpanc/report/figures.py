@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dpanc.bank import FilterBank
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.spectra import decibels, in_band
+from dpanc.dsp.spectra import decibels, fractional_octaves, in_band
 from dpanc.metrics import EarSpectra, directional_power
 from dpanc.report.style import (
     INK,
@@ -17,6 +17,7 @@ from dpanc.report.style import (
     METHOD_COLOURS,
     MUTED,
     NOISE,
+    RIM_MARK,
     SPECTROGRAM_COLOURS,
     compass,
     frequency_axis,
@@ -26,9 +27,10 @@ from dpanc.report.style import (
 )
 
 _FRAME_SECONDS = 0.048
-_MAX_FRAMES = 600
+_MAX_FRAMES = 300
 _SPECTROGRAM_RANGE_DB = 55
 _POLAR_FLOOR_DB = -35
+_EMPTY_BAND = 1e-5  # of a sound's power; a ratio in such a band would be one of leakage
 
 
 @plot_style()
@@ -55,6 +57,7 @@ def draw_spectrograms(figure: FigureBase, signals: Mapping[str, Array], sample_r
             vmax=0,
             origin="lower",
             aspect="auto",
+            interpolation="nearest",  # smoothing would more than double the file
             extent=(0, len(signal) / sample_rate, 0, frequencies[shown][-1] / 1000),
         )
         axes.set(title=plain(title), xlabel="Time (s)")
@@ -65,8 +68,17 @@ def draw_spectrograms(figure: FigureBase, signals: Mapping[str, Array], sample_r
 
 def _short_time_power(signal: Array, frame: int) -> Array:
     frames = sliding_window_view(np.pad(signal, frame // 2), frame)
-    hop = max(frame // 4, len(frames) // _MAX_FRAMES)
+    hop = max(frame // 2, len(frames) // _MAX_FRAMES)
     return np.abs(np.fft.rfft(frames[::hop] * np.hanning(frame))).T ** 2
+
+
+def banded(spectra: EarSpectra, per_octave: int) -> tuple[Array, Array, Array]:
+    """Centres in hertz, NR and distortion, each (B,). A figure is NaN in a band that its sound leaves empty."""
+    centres, members = fractional_octaves(spectra.frequencies, per_octave=per_octave)
+    nr, distortion = np.array([(scores.nr, scores.distortion) for scores in map(spectra.scores, members)]).T
+    for figures, power in ((nr, spectra.noise_before), (distortion, spectra.desired_before)):
+        figures[members @ power <= _EMPTY_BAND * power.sum()] = np.nan
+    return centres, nr, distortion
 
 
 @plot_style()
@@ -75,12 +87,12 @@ def frequency_figure(results: Mapping[str, EarSpectra]) -> Figure:
     figure = new_figure(9, 3.1)
     reduction, distortion = figure.subplots(1, 2)
     for index, (label, spectra) in enumerate(results.items()):
-        bands = spectra.by_octave(per_octave=3)
+        centres, nr, change = banded(spectra, 3)
         line = {"color": METHOD_COLOURS[index % len(METHOD_COLOURS)], "marker": "o", "markersize": 3}
-        reduction.plot(list(bands), [scores.nr for scores in bands.values()], label=plain(label), **line)
-        distortion.plot(list(bands), [max(scores.distortion, -60) for scores in bands.values()], **line)
+        reduction.plot(centres, nr, label=plain(label), **line)
+        distortion.plot(centres, np.maximum(change, -60), **line)
     for axes, title in ((reduction, "Noise reduction: higher is better"), (distortion, "Distortion: lower is better")):
-        frequency_axis(axes, min(bands) / 1.15, max(bands) * 1.15)
+        frequency_axis(axes, centres[0] / 1.15, centres[-1] * 1.15)
         axes.axhline(0, color=MUTED, linewidth=0.9)
         axes.set(title=title, ylabel="dB")
     if len(results) > 1:
@@ -125,18 +137,20 @@ def draw_directions(axes: Any, bank: FilterBank, noise_directions: Sequence[floa
             highest = max(highest, np.nanmax(level))
     rim = 5 * np.ceil(max(highest, 0) / 5 + 0.5)
     axes.plot(angles, np.zeros_like(angles), color=INK, linewidth=0.9, linestyle=(0, (3, 3)), label="Unchanged")
-    marks = {"linestyle": "", "marker": "o", "markersize": 9, "markeredgecolor": "white", "clip_on": False, "zorder": 4}
     for sector in bank.keep:
         edge = np.deg2rad(sector.start + np.linspace(-1, sector.width + 1, 90))
         axes.fill_between(edge, _POLAR_FLOOR_DB, rim, color=KEPT, alpha=0.2, linewidth=0)
     kept = [sector.centre for sector in bank.keep]
     for label, colour, directions in (("Kept", KEPT, kept), ("Noise", NOISE, noise_directions)):
         if len(directions):
-            axes.plot(np.deg2rad(directions), [rim] * len(directions), color=colour, label=label, **marks)
+            axes.plot(np.deg2rad(directions), [rim] * len(directions), color=colour, label=label, **RIM_MARK)
     compass(axes)
     rings = np.arange(-30, rim, 10)
-    axes.set_rgrids(rings, [f"{ring:+g} dB".replace("-", "−") if ring else "0 dB" for ring in rings], 195, fontsize=7.5)
-    axes.set_ylim(_POLAR_FLOOR_DB, rim)
+    axes.set(yticks=rings, yticklabels=[], ylim=(_POLAR_FLOOR_DB, rim))
+    backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.8}
+    for ring in rings:  # tick labels would lie under the curves
+        label = f"{ring:+g} dB".replace("-", "−") if ring else "0 dB"
+        axes.text(np.deg2rad(195), ring, label, color=MUTED, fontsize=7.5, va="center", bbox=backing, zorder=5)
 
 
 @plot_style()

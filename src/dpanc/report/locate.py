@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
 from dpanc.analysis.locate import Locations
-from dpanc.report.style import METHOD_COLOURS, NOISE, compass, new_figure, plot_style
+from dpanc.report.style import METHOD_COLOURS, NOISE, RIM_MARK, compass, new_figure, plot_style
 
 
 @plot_style()
@@ -20,9 +20,9 @@ def locate_figure(found: Locations, *, start: float = 0.0) -> Figure:
     polar.plot(angles, evidence, color=METHOD_COLOURS[0])
     polar.fill_between(angles, 0, evidence, color=METHOD_COLOURS[0], alpha=0.15, linewidth=0)
     for azimuth in found.azimuths:
-        polar.plot(np.deg2rad(azimuth), 1.1, "o", color=NOISE, markersize=9, markeredgecolor="white", clip_on=False)
+        polar.plot(np.deg2rad(azimuth), 1.1, color=NOISE, **RIM_MARK)
     compass(polar)
-    polar.set(ylim=(-0.1, 1.1), yticks=[0, 0.5, 1], yticklabels=[], title="Sources, seen from above")
+    polar.set(ylim=(-0.1, 1.1), yticks=[0, 0.5], yticklabels=[], title="Sources, seen from above")
 
     # Centred so that no source lies on the edge of the plot, where it would be cut in two.
     edge = min(

@@ -42,7 +42,7 @@ class Page:
         self._add("cards", cards=dict(values))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> None:
-        """Floats get one decimal, and None a dash. The first column is set left and the others right."""
+        """Floats get one decimal, and None and NaN a dash. The first column is set left and the others right."""
         self._add("table", header=header, rows=[[_cell(value) for value in row] for row in rows], caption=caption)
 
     def figure(self, figure: Figure, caption: str) -> None:
@@ -74,7 +74,7 @@ class Page:
 
 def _cell(value: object) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:z.1f}".replace("-", "−")
+        return "–" if np.isnan(value) else f"{value:z.1f}".replace("-", "−")
     return "–" if value is None else str(value)
 
 
