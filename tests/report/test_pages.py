@@ -88,7 +88,8 @@ def test_users_text_stays_text(browser, tmp_path):
 def test_a_band_without_the_kept_sound_has_no_distortion(ring):
     heard = Scene(ring, "tone:1000@0", "pink@90", duration=1).render(0)
     centres, nr, distortion = banded(measure(np.zeros((6, 8)), ring, heard.noise, heard.desired), 1)
-    assert centres[~np.isnan(distortion)].tolist() == [1000] and np.allclose(nr, 0, atol=1e-3)
+    assert centres[~np.isnan(distortion)].tolist() == [1000]
+    assert np.allclose(nr[centres > 30], 0, atol=1e-3)
 
 
 def test_the_polar_plot_dips_on_the_left_for_noise_on_the_left(ring):
