@@ -73,6 +73,17 @@ def test_the_command_prints_the_costs(cli, solved, tmp_path):
     assert abs(costs["Q31", -40]["nr_lost"]) < 1e-3 < 0.1 < costs["Q15", -40]["nr_lost"]
 
 
+def test_a_format_that_leaves_feedback_in_says_what_that_costs(solved, echoing_ring, tmp_path):
+    bank = replace(solved, device=echoing_ring)
+    loop = sum(map(np.convolve, bank.taps, echoing_ring.feedback_paths))
+    acting = lfilter([1], np.append(1, -loop[1:]), np.pad(bank.taps, ((0, 0), (0, 4000))))
+    cost = export(bank, "csv", tmp_path / "taps.csv").costs[-1]
+    assert cost.numbers == "feedback left in" and cost.nr_lost > 3
+    assert cost.nr == pytest.approx(replace(bank, taps=acting).expected.nr, abs=0.01)
+    assert "must be subtracted" in (tmp_path / "taps.csv.about.txt").read_text()
+    assert len(export(bank, "c", tmp_path).costs) == 1
+
+
 def test_a_device_with_no_secondary_path_has_no_costs(tmp_path):
     bank = FilterBank(np.ones((1, 2)), Device.from_geometry([[0.1, 0]], sample_rate=8000))
     assert export(bank, "cmsis", tmp_path).costs == ()

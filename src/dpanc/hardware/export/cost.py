@@ -1,4 +1,4 @@
-"""What a number format costs in NR and distortion."""
+"""What a number format, or feedback that is left in, costs in NR and distortion."""
 
 from dataclasses import dataclass, replace
 
@@ -8,6 +8,7 @@ from dpanc.bank import FilterBank
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.spectra import decibels, frequency_response, in_band
 from dpanc.hardware.export.fixed_point import FixedBank
+from dpanc.hardware.export.stability import closed_loop
 from dpanc.metrics import predict
 from dpanc.objective import SceneEstimate
 
@@ -48,6 +49,11 @@ def scene_of(bank: FilterBank) -> SceneEstimate:
 def float_cost(bank: FilterBank, scene: SceneEstimate) -> Cost:
     """The cost of single-precision taps."""
     return _cost("float32", None, bank, scene, bank.taps.astype(np.float32).astype(float), 0.0)
+
+
+def feedback_cost(bank: FilterBank, scene: SceneEstimate, paths: Array) -> Cost:
+    """The cost of leaving the feedback through (K, N) `paths` in the references."""
+    return _cost("feedback left in", None, bank, scene, closed_loop(bank.taps, paths), 0.0)
 
 
 def fixed_cost(bank: FilterBank, scene: SceneEstimate, fixed: FixedBank, level: float) -> Cost:

@@ -48,6 +48,8 @@ def about(bank: FilterBank) -> list[str]:
         "Channel order:",
         *(f"  {index}: {name}" for index, name in enumerate(device.channel_names)),
     ]
+    if device.feedback_paths is not None:
+        lines.append("Feedback: the loudspeaker's sound must be subtracted from the references. Only format c does so.")
     return ["".join(letter if letter.isprintable() else " " for letter in line) for line in lines]
 
 

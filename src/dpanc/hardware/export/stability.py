@@ -36,10 +36,21 @@ def gain_in_phase(taps: Array, paths: Array) -> float:
 
     By Nyquist's criterion, 1 − a L is stable for every a from 0 up to its inverse.
     """
-    n_fft = 1 << (_OVERSAMPLING * (taps.shape[1] + paths.shape[1])).bit_length()
-    loop = sum(np.fft.rfft(w, n_fft) * (np.fft.rfft(f, n_fft) - f[0]) for w, f in zip(taps, paths, strict=True))
-    real, imaginary = np.real(loop), np.imag(loop)
+    loop = _loop(taps, paths)
+    real, imaginary = loop.real, loop.imag
     before = np.flatnonzero(imaginary[:-1] * imaginary[1:] < 0)
     share = imaginary[before] / (imaginary[before] - imaginary[before + 1])
     crossings = np.concatenate([real[imaginary == 0], real[before] + share * (real[before + 1] - real[before])])
     return float(crossings.max(initial=0))
+
+
+def closed_loop(taps: Array, paths: Array) -> Array:
+    """The long (K, M) filters W / (1 − L) that a stable bank acts as when its feedback is not neutralised."""
+    loop = _loop(taps, paths)
+    return np.fft.irfft(np.fft.rfft(taps, 2 * (len(loop) - 1)) / (1 - loop))
+
+
+def _loop(taps: Array, paths: Array) -> Array:
+    n_fft = 1 << (_OVERSAMPLING * (taps.shape[1] + paths.shape[1])).bit_length()
+    terms = (np.fft.rfft(w, n_fft) * (np.fft.rfft(f, n_fft) - f[0]) for w, f in zip(taps, paths, strict=True))
+    return np.asarray(sum(terms))

@@ -8,7 +8,7 @@ from pathlib import Path
 from dpanc.bank import FilterBank
 from dpanc.errors import FileError, InputError
 from dpanc.formats.files import PathLike, refuse_overwrite, written_whole
-from dpanc.hardware.export.cost import LEVELS_DB, Cost, drive_level, fixed_cost, float_cost, scene_of
+from dpanc.hardware.export.cost import LEVELS_DB, Cost, drive_level, feedback_cost, fixed_cost, float_cost, scene_of
 from dpanc.hardware.export.firmware import c_package, cmsis_package
 from dpanc.hardware.export.package import Content, Package
 from dpanc.hardware.export.stability import require_stable
@@ -66,6 +66,8 @@ def export(
     if len(bank.device.secondary_paths):
         costs = [float_cost(bank, scene)]
         costs += [fixed_cost(bank, scene, fixed, level) for fixed in package.fixed for level in LEVELS_DB]
+        if format != "c" and bank.device.feedback_paths is not None:
+            costs.append(feedback_cost(bank, scene, bank.device.feedback_paths))
     _write_all(package.files, tuple(spare))
     return Export(tuple(package.files), package.operations, package.memory, tuple(costs), drive_level(bank, scene))
 
