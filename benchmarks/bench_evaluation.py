@@ -18,12 +18,8 @@ def run(bench):
     stored()
     bench.call("`evaluate`, resumed", "44 finished cases", stored, "the same from the start", slow)
 
-    # A command that is timed twice would resume, so these are timed once, with the compiler's work included.
-    cases = 3300 if bench.large else 1100
-    options = [word for method in PAIR for word in ("--method", method)]
-    arguments = ["evaluate", *options, "--cases", cases, "--jobs", 1]
-    bench.command("evaluate, solver and network, cold", f"{cases:,} cases", arguments, ALLOWED, cases / 55, cold=True)
-    if bench.large:
-        bench.command(
-            "reproduce --quick, cold", "no data", ["reproduce", "--quick", "--jobs", 1], "three minutes", 180, cold=True
-        )
+    if bench.large:  # a command that is timed twice would resume, so these are timed once, compiling included
+        arguments = ["evaluate", "--method", "solver", "--method", "network", "--cases", 3300, "--jobs", 1]
+        bench.command("evaluate, solver and network, cold", "3,300 cases", arguments, "a minute", 60, cold=True)
+        arguments = ["reproduce", "--quick", "--jobs", 1]
+        bench.command("reproduce --quick, cold", "no data", arguments, "three minutes", 180, cold=True)

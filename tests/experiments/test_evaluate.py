@@ -78,6 +78,7 @@ def test_only_methods_that_ask_are_given_the_error_microphone():
     [
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: np.full((6, 32), np.nan), "NaN"),
+        (lambda: np.full((6, 32), 1e200), "too large to be scored"),
         (lambda: np.zeros((32, 6)), "transposed"),
         (lambda: np.zeros((6, 500)), "--taps"),
     ],

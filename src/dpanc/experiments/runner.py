@@ -1,6 +1,7 @@
 """Every entrant on every case, in batches, skipping what the store already holds."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -8,9 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
+from dpanc.dsp.arrays import Array
 from dpanc.errors import InputError
 from dpanc.experiments import identity
-from dpanc.experiments.cases import Cases
+from dpanc.experiments.cases import Case, Cases
 from dpanc.experiments.entrants import Entrant, Fits
 from dpanc.experiments.measures import Measure
 from dpanc.experiments.results import Results
@@ -103,6 +107,15 @@ def _run_batch(cases: Cases, entrants: Sequence[Entrant], measure: Measure, batc
         case = cases[index]
         fits: Fits = {}
         for place in places:
-            taps = entrants[place].attempt(case, fits)
-            found.append((index, place, {"failure": taps} if isinstance(taps, str) else measure(taps, case)))
+            found.append((index, place, _row(entrants[place].attempt(case, fits), case, measure)))
     return found
+
+
+def _row(taps: Array | str, case: Case, measure: Measure) -> Row:
+    if isinstance(taps, str):
+        return {"failure": taps}
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        figures = measure(taps, case)
+    if not all(map(math.isfinite, figures.values())):
+        return {"failure": f"its taps reach {np.abs(taps).max():g}, which is too large to be scored"}
+    return dict(figures)
