@@ -156,7 +156,7 @@ def test_saved_devices_come_back_equal(tmp_path, ring):
         (GEOMETRY + "[secondary]\ntaps = [1]\nsample_rate = 4000", "good up to 1600 Hz"),
         (GEOMETRY + "[secondary]\nfile = 'none.wav'", "cannot read"),
         (GEOMETRY + "[feedback]\ntaps = [1]\nsample_rate = 8000", "one path for each of the 2"),
-        (NUMPY + PICKED.replace("[0, 1]", "[1, 2]"), "is the error microphone itself"),
+        (NUMPY + PICKED.replace("[0, 1]", "[1, 2]"), "the very responses of the error microphone"),
         (NUMPY + PICKED.replace("= 2", "= 3"), "numbered from 0, so no channel 3"),
         (NUMPY + PICKED.replace("channel = 2", ""), "say which with `channels`"),
         (NUMPY + PICKED.replace("2", '"?"'), "still open"),

@@ -60,6 +60,15 @@ def test_the_loop_back_takes_out_the_cards_filter_and_clock_but_not_its_gain():
     assert error(found.responses, -0.5 * PATHS).max() < -35
 
 
+def test_a_loudspeakers_harmonics_stay_out_of_the_response():
+    def measured(bend):
+        fine = signal.resample_poly(SWEEP, 4, 1)
+        played = signal.resample_poly(fine + bend * fine**2, 1, 4)
+        return deconvolve(recorded(played, latency=0, snr=80)[:2], SWEEP, RATE).responses
+
+    assert error(measured(2), measured(0)).max() < -45  # the second harmonic is at −20 dB
+
+
 def test_aligning_keeps_the_delays_between_channels():
     found, hertz = deconvolve(recorded(latency=5000)[:2], SWEEP, RATE, align=True), np.linspace(100, 2500, 20)
     got = frequency_response(found.responses, hertz, RATE) * np.exp(-2j * np.pi * hertz * (found.removed - 5000 / RATE))

@@ -84,7 +84,7 @@ def init(
         print(*(f"  --{option}: {question}" for option, question in draft.open_questions.items()), sep="\n")
     else:
         device = Device.load(output)
-        print(f"It has {device.channels} references at {device.sample_rate} Hz. Next: dpanc device check {output}")
+        print(f"It has {device.channels} reference(s) at {device.sample_rate} Hz. Next: dpanc device check {output}")
 
 
 @command.command()

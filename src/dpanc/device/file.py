@@ -169,7 +169,9 @@ def _from_parts(parts: list[Responses], channel_delays: list[float] | None, sett
         which = "the error microphone" if silent[0] == channels else f"reference {silent[0]}"
         raise DeviceError(f"the responses of {which} are all zeros: pick another channel")
     if copies := [index for index in range(channels) if np.array_equal(responses[:, index], responses[:, -1])]:
-        raise DeviceError(f"reference {copies[0]} is the error microphone itself: a device needs a separate microphone")
+        raise DeviceError(
+            f"reference {copies[0]} has the very responses of the error microphone: a device needs a second microphone"
+        )
     return Device.from_responses(
         _azimuths(parts[-1]),
         references=responses[:, :-1],

@@ -56,8 +56,9 @@ def _rows(data: Any, rows: Array, path: Path) -> Array:
 
 
 def _variable(file: Any, name: str) -> Array:
-    require_size(file.filename, 16 * file[name].size)
-    values = np.atleast_1d(np.asarray(file[name], dtype=float))
+    stored = file[name]
+    require_size(file.filename, 16 * stored.size)
+    values = np.atleast_1d(np.asarray(stored[()], dtype=float))
     if not (np.abs(values) < _UNFILLED).all():
         raise FileError(f"{file.filename} holds fill values or NaN in {name}: use a file that was completed")
     return values
@@ -111,8 +112,9 @@ def _points(file: Any, name: str, count: int, *, default: tuple[int, int, int]) 
     if name not in file:
         return np.broadcast_to(default, (count, 3))
     points = _variable(file, name).reshape(-1, 3)
-    described = file.get("ListenerView", file[name]) if name == "ListenerUp" else file[name]
-    kind, units = (_text(file[name].attrs.get(key, described.attrs.get(key))).lower() for key in ("Type", "Units"))
+    shares_type = name == "ListenerUp" and "ListenerView" in file
+    described = file["ListenerView" if shares_type else name].attrs
+    kind, units = (_text(described.get(key)).lower() for key in ("Type", "Units"))
     if kind.startswith("spherical") or (not kind and units.startswith("deg")):
         azimuth, elevation = (points if units.startswith("rad") else np.deg2rad(points)).T[:2]
         towards = [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]

@@ -80,13 +80,15 @@ def deconvolve(
     complete = heard.shape[1] - len(played)  # the recording holds the whole sweep for lags up to this
     kept = round(length * sample_rate)
     n_fft = int(fft.next_fast_len(max(heard.shape[1], len(played)) + len(played) // 4, real=True))
-    excitation = fft.rfft(played.astype(float), n_fft)
-    spectra = fft.rfft(heard.astype(np.float32), n_fft) * _inverse(excitation, 1e-4).astype(np.complex64)
+    sounds = np.zeros((len(heard) + 1, n_fft), np.float32)  # rows of one transform share vector instructions
+    sounds[:-1, : heard.shape[1]], sounds[-1, : len(played)] = heard, played
+    spectra = fft.rfft(sounds)
+    spectra[:-1] *= _inverse(spectra[-1], 1e-4)
     removed = 0
     if loopback is not None:
         removed, correction = _loopback_correction(spectra[loopback], n_fft, complete)
-        spectra = spectra[microphones] * correction
-    lags = fft.irfft(spectra, n_fft)
+        spectra[:-1] *= correction
+    lags = fft.irfft(spectra, n_fft)[microphones]
     first = _first_arrival(lags, complete - removed + kept)
     if align:
         removed = max(first - round(_LEAD_SECONDS * sample_rate), 0)
