@@ -1,23 +1,16 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import dpanc
-from dpanc.dsp.delay import lagrange_delay
 from dpanc.simulation import Rendering
 from dpanc.streaming.loop import ClosedLoop, Played
 
 
 @pytest.fixture(scope="session")
-def leaky_ring(ring):
-    """The ring with 1/r paths from its loudspeaker, at 210° and 6 cm, to the references."""
-    speaker = 0.06 * np.array([np.cos(np.deg2rad(210)), np.sin(np.deg2rad(210)), 0])
-    paths = np.zeros((6, 16))
-    for row, metres in zip(paths, np.linalg.norm(ring.field.positions - speaker, axis=1), strict=True):
-        air = 0.06 / metres * lagrange_delay(metres / 343 * 8000)
-        row[: len(air)] = air
-    return replace(ring, feedback_paths=paths)
+def leaky_ring():
+    return dpanc.Device.load("ring6-feedback")
 
 
 @dataclass

@@ -20,6 +20,7 @@ FAULTS = {
     "dies to zeros": (np.s_[2, 8100:], 0),
     "dies to hiss": (np.s_[1, 8100:], HISS),
     "dies to an offset with hiss": (np.s_[2, 8100:], 0.05 + HISS),
+    "dies to its own noise, 30 dB down": (np.s_[5, 8100:], 30 * HISS),
     "sticks at full scale": (np.s_[2, 8100:], 1),
 }
 
@@ -63,9 +64,28 @@ def test_a_fault_makes_no_burst_and_poisons_nothing(ring, sound, clean, fault, m
 def test_a_garbled_block_on_every_channel_is_soon_forgotten(ring, sound, clean):
     mixture = sound.mixture.copy()
     mixture[:6, 10000:10064] = 1e6 * np.random.default_rng(0).standard_normal((6, 64))
-    controller, played, gain = run(ring, mixture, sound, "solver")
+    _, played, gain = run(ring, mixture, sound, "solver")
     assert np.abs(played.drive).max() <= 1
     assert gain > clean("solver")[2] - 1
+
+
+def test_a_microphone_that_roars_is_left_out(ring, sound, clean):
+    mixture = sound.mixture.copy()
+    mixture[4, 8100:] += 2e4 * HISS
+    controller, _, gain = run(ring, mixture, sound, "solver")
+    assert not controller.taps[4].any() and "channel 4" in controller.notes[0]
+    assert gain > clean("solver")[2] - 3
+
+
+def test_a_microphone_that_is_described_as_faint_is_not_taken_for_dead():
+    references = np.zeros((4, 3, 8))
+    references[:, :, 2] = 1, 1, 0.03
+    device = dpanc.Device.from_responses(
+        [0, 90, 180, 270], references=references, error=np.eye(8)[[5] * 4], secondary_path=[1], sample_rate=8000
+    )
+    tracker = Tracker(device, 0)
+    tracker.feed(np.outer([1, 1, 0.03], HISS))
+    assert tracker.working.all() and not tracker.faults
 
 
 def test_a_microphone_that_comes_back_is_used_again(ring, sound, clean):

@@ -48,16 +48,19 @@ def test_known_feedback_costs_under_1_db_and_an_error_of_1_db_does_not_howl(ring
 
 
 class Howler(WholeObservationMethod):
+    """A gain of 1.5 round the loop, and of under 1 for sound from outside."""
+
     tracks = True
 
     def design(self, observation):
-        return dpanc.FilterBank(np.full((6, 1), 1.0), observation.device)
+        return dpanc.FilterBank(0.75 * np.eye(6, 1), observation.device)
 
 
-def test_a_howl_through_paths_that_the_device_does_not_describe_is_muted(ring, leaky_ring, trial):
+def test_a_howl_through_paths_that_the_device_does_not_describe_is_muted(ring, trial):
     scene = Scene(ring, "speech@0", "pink@280", duration=1)
-    assert trial(scene, leaky_ring, method=Howler(), observe=False).rise(0.25) > 10
-    assert trial(scene, leaky_ring, method=Howler()).rise(0.25) < 1.5
+    true = replace(ring, feedback_paths=np.tile([0, 0, 0, 0, 0, 2.0], (6, 1)))
+    assert trial(scene, true, method=Howler(), observe=False).rise(0.25) > 10
+    assert trial(scene, true, method=Howler()).rise(0.25) < 1.5
 
 
 def test_a_microphone_that_dies_in_a_loop_with_feedback_stays_left_out(leaky_ring, trial):

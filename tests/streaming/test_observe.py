@@ -25,6 +25,11 @@ def test_observing_costs_nothing_when_the_path_is_right(scene, exact, trial):
     assert exact.distortion(1) < blind.distortion(1) + 1
 
 
+def test_tones_over_sensor_noise_do_not_mislead_the_correction(ring, trial):
+    tones = Scene(ring, "tone:400@0", "tone:650@135", snr=0, duration=1.5)
+    assert trial(tones).nr(1) > trial(tones, observe=False).nr(1) - 0.5
+
+
 @pytest.mark.parametrize(("gain", "delay"), [(2, 0.25), (-2, 0.25), (2, -0.25), (-2, -0.25), (9, 0)])
 def test_a_drifted_secondary_path_is_corrected(scene, exact, trial, gain, delay):
     drifted = replace(scene, hardware=Hardware(secondary_gain=gain, secondary_delay=delay / 8000))

@@ -63,7 +63,7 @@ class Controller:
         self._guard = Guard(self._analyser)
         self._correction = PathCorrection(device, self._analyser, self.tracker.adopt_secondary_path)
         # Recent references, drive and error microphone. The counts below are samples since the start.
-        self._memory = max(2 * self.tracker.hop + self._correction.longest_path, 8 * self._analyser.samples)
+        self._memory = max(2 * self.tracker.hop, 8 * self._analyser.samples) + self._correction.longest_path
         self._tape = np.zeros((device.channels + 2, 3 * self._memory))
         self._origin = -self._memory  # at the tape's first column
         self._played = self._estimated = self._judged = self._observed = 0
@@ -156,14 +156,15 @@ class Controller:
         self._played += references.shape[1]
         return self._tape[_DRIVE, start:stop]
 
+    def _drive_through(self, path: Array, start: int, stop: int) -> Array:
+        return np.convolve(self._tape[_DRIVE, start + 1 - len(path) : stop], path, "valid")
+
     def _estimate(self) -> None:
         start, stop = self._estimated - self._origin, self._played - self._origin
         error = None
         complete = self._observed == self._played and self._believed_from <= self._estimated
         if complete and self._analyser.plausible(self._tape[:, start:stop], self.tracker.working):
-            path = self._correction.path
-            played = np.convolve(self._tape[_DRIVE, start + 1 - len(path) : stop], path, "valid")
-            error = self._tape[_ERROR, start:stop] - played
+            error = self._tape[_ERROR, start:stop] - self._drive_through(self._correction.path, start, stop)
         self.tracker.feed_hop(self._tape[:_DRIVE, start:stop], error)
         self._estimated, self._due = self._played, self._played + self.tracker.hop
         if self.tracker.ready:
@@ -174,11 +175,12 @@ class Controller:
     def _supervise(self) -> None:
         guard, length = self._guard, self._analyser.samples
         gain, was_muted = guard.gain, guard.muted
-        self._judged = max(self._judged, self._observed - self._memory)
+        self._judged = max(self._judged, self._observed - self._memory + self._correction.longest_path)
         while self._observed - self._judged >= length and guard.gain == gain:
             start = self._judged - self._origin
             self._judged += length
-            frame = self._analyser.frame(self._tape[:, start : start + length], self.tracker.working)
+            played = self._drive_through(self.device.secondary_path, start, start + length)
+            frame = self._analyser.frame(self._tape[:, start : start + length], played, self.tracker.working)
             if frame is None:  # what was wrong with it may ring on in the filters
                 self._believed_from = self._judged = self._judged + self.device.filter_length
             elif guard.judge(frame):

@@ -29,7 +29,7 @@ class PathCorrection:
 
     Args:
         adopt: offers the method a path to design for, and says whether it will. If not, its taps are filtered by a
-            short causal c with M C ≈ 1, which cannot make up for as much of a delay.
+            short c with M C ≈ 1 and cut off at time zero, which cannot make up for as much of a delay.
 
     Attributes:
         path: the secondary path that was found.
@@ -44,7 +44,9 @@ class PathCorrection:
         self.longest_path = len(self._secondary) + after
         padded = np.pad(self._secondary, (after, before + after))
         self._copies = np.array([padded[after - lag :][: self.longest_path] for lag in self._lags])
-        responses = frequency_response(self._copies, analyser.frequencies[self._band], rate)
+        frequencies = analyser.frequencies[self._band]
+        responses = frequency_response(self._copies, frequencies, rate)
+        self._delays = np.exp(-2j * np.pi / rate * np.outer(self._lags, frequencies))
         self._effects = responses * responses[before].conj() / (power(responses[before]) + TINY)
         self.path, self.gain = self._secondary, 1.0
         self._assumed, self._filter = np.ones(responses.shape[1], complex), np.ones(1)
@@ -75,12 +77,12 @@ class PathCorrection:
         if self._frames < _FRAMES_PER_FIT:
             return
         self._frames = 0
-        shares = self._bounded_fit(self._evidence, self._cross, self._lags < np.inf, 1 / LARGEST_GAIN, np.inf)
+        shares = self._bounded_fit(self._effects, self._evidence, self._cross, 1 / LARGEST_GAIN, np.inf)
         self.path, self._assumed, self._filter = shares @ self._copies, shares @ self._effects, np.ones(1)
         if not self._adopt(self.path):
-            weights, causal = power(self._cross) / (self._evidence + TINY), self._lags >= 0
-            self._filter = self._bounded_fit(weights, self._cross.conj(), causal, 0, LARGEST_GAIN)
-            inverse = self._filter @ self._effects[causal]
+            weights = power(self._cross) / (self._evidence + TINY)
+            self._filter = self._bounded_fit(self._delays, weights, self._cross.conj(), 0, LARGEST_GAIN)
+            inverse = self._filter @ self._delays
             self._assumed = inverse.conj() / np.maximum(power(inverse), 1e-3)
         self.gain = 1 / max(float(np.abs(self._assumed).min()), 1 / LARGEST_GAIN)
 
@@ -88,28 +90,26 @@ class PathCorrection:
         """A bank's (K, L) taps as they are to be played."""
         if len(self._filter) == 1:
             return np.asarray(self._filter[0] * taps)
-        return np.array([np.convolve(row, self._filter)[: len(row)] for row in taps])
+        return np.array([np.convolve(row, self._filter)[-self._lags[0] :][: len(row)] for row in taps])
 
     def _forget(self) -> None:
         self._evidence, self._cross = np.zeros(len(self._assumed)), np.zeros(len(self._assumed), complex)
         self._frames = 0
 
-    def _bounded_fit(self, weights: Array, weighted_target: Array, used: Array, least: float, most: float) -> Array:
-        """`_fit`, with |H| held within bounds: a loudspeaker that seems quiet, or unplugged, is not driven ever harder."""
-        shares = self._fit(weights, weighted_target, used)
-        response = shares @ self._effects[used]
+    def _bounded_fit(self, basis: Array, weights: Array, weighted_target: Array, least: float, most: float) -> Array:
+        """`_fit` with |H| held within bounds, so that a loudspeaker that is unplugged is not driven ever harder."""
+        shares = self._fit(basis, weights, weighted_target)
+        response = shares @ basis
         size = np.abs(response) + TINY
         if least <= size.min() and size.max() <= most:
             return shares
         weights = weights + weights.mean() * ((size < least) | (size > most))
-        return self._fit(weights, weights * response * np.clip(size, least, most) / size, used)
+        return self._fit(basis, weights, weights * response * np.clip(size, least, most) / size)
 
-    def _fit(self, weights: Array, weighted_target: Array, used: Array) -> Array:
-        """The shares of the `used` copies that minimise Σ_f weights · |H − target|², drawn towards a plain gain."""
-        effects, evidence = self._effects[used], weights.sum()
+    def _fit(self, basis: Array, weights: Array, weighted_target: Array) -> Array:
+        """Real shares of (lags, F) responses whose sum H minimises Σ_f weights · |H − target|², near a plain gain."""
+        evidence = weights.sum()
         gain = (np.abs(weighted_target).sum() + _PRIOR_EVIDENCE) / (evidence + _PRIOR_EVIDENCE)
-        ridge = self._stiffness[used] * evidence + _PRIOR_EVIDENCE
-        equations = ((effects * weights) @ effects.conj().T).real + np.diag(ridge)
-        return np.linalg.solve(
-            equations, (effects.conj() @ weighted_target).real + ridge * gain * (self._lags[used] == 0)
-        )
+        ridge = self._stiffness * evidence + _PRIOR_EVIDENCE
+        equations = ((basis * weights) @ basis.conj().T).real + np.diag(ridge)
+        return np.linalg.solve(equations, (basis.conj() @ weighted_target).real + ridge * gain * (self._lags == 0))

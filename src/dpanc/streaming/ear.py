@@ -39,7 +39,6 @@ class EarAnalyser:
         self.frequencies = np.fft.rfftfreq(self.samples, 1 / device.sample_rate)
         self.band = band_bins(device, self.samples)
         self._window = np.hanning(self.samples + 1)[:-1]
-        self._secondary = device.secondary_response(self.frequencies)
         powers = power(device.responses(device.field.directions(15), self.frequencies))
         powers += 1e-8 * powers.mean(axis=(0, 2), keepdims=True) + TINY
         ratios = np.log(powers[:, -1:] / powers[:, :-1])
@@ -64,14 +63,16 @@ class EarAnalyser:
         expected = self._scale @ swing[:-2]
         return bool(_PLAUSIBLE_SWING[0] * expected < swing[-1] < _PLAUSIBLE_SWING[1] * expected)
 
-    def frame(self, tape: Array, working: Array) -> EarFrame | None:
-        """The spectra of one frame of such a tape, or None if it is not plausible."""
+    def frame(self, tape: Array, played: Array, working: Array) -> EarFrame | None:
+        """The spectra of one frame of such a tape and of g * y, or None if the frame is not plausible."""
         if not self.plausible(tape, working):
             return None
         sound = tape[self._rows]
-        spectra = np.fft.rfft((sound - sound.mean(axis=1, keepdims=True)) * self._window)
+        sound[-2] = played
+        sound -= sound.sum(axis=1, keepdims=True) / self.samples
+        spectra = np.fft.rfft(sound * self._window)
         expected = (self._weights * power(spectra[:-2])).sum(axis=0)
-        return EarFrame(spectra[-1], self._secondary * spectra[-2], expected)
+        return EarFrame(spectra[-1], spectra[-2], expected)
 
 
 def power(spectrum: Array) -> Array:

@@ -11,6 +11,7 @@ LOUDER_DB = 1.5
 _STRIKES = 3.5  # four frames, 128 ms: longer than a bank stays wrong after its noise has jumped
 _DB_PER_STRIKE = 4.0  # a frame that is louder than this counts for more
 _HOWL_DB = 7.5  # more than inverted polarity gives: one such frame is enough
+_ALONE = 10.0  # the ear's power over what is left of it without the loudspeaker's
 PROBE_GAIN = 0.08  # at worst 0.7 dB louder
 _PROBE_PAIRS = (4, 64)
 _REST_FRAMES = 32
@@ -57,7 +58,9 @@ class Guard:
     def _watch(self, frame: EarFrame) -> bool:
         heard = power(frame.heard)
         rise = max(self._rise(frame, heard, bins) for bins in self._regions)
-        if not rise:
+        # A howl raises the references as well, which may hide it. But then the ear hears the loudspeaker alone.
+        alone = heard.sum() > _ALONE * power(frame.heard - frame.played).sum()
+        if not (rise or alone):
             # A pause in the noise is no sign that control works, so the strikes outlast it.
             helped = 2 * (heard @ self._in_band) < frame.expected @ self._in_band
             self._strikes *= 0.0 if helped else 0.95
@@ -65,7 +68,7 @@ class Guard:
             if self._calm > _LONGEST_REST:
                 self._next_rest = 0
             return True
-        self._strikes += max(rise / _DB_PER_STRIKE, 1)
+        self._strikes += max(rise / _DB_PER_STRIKE, 1 + alone)
         if self._strikes > _STRIKES or rise > _HOWL_DB:
             self._strikes, self._calm, self._level_at_mute = 0.0, 0, frame.expected.sum()
             self._rest(self._next_rest)
