@@ -138,4 +138,5 @@ def _read_lines(take: Callable[[str], None]) -> None:
     # Unbuffered, since a thread that waits inside sys.stdin holds a lock that Python needs to exit.
     with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as typed:
         while line := typed.readline(_LONGEST_LINE):
-            take(line.decode("utf-8-sig", "replace"))
+            for request in line.decode("utf-8-sig", "replace").splitlines():
+                take(request)

@@ -26,7 +26,7 @@ def findings(live: Live) -> str:
         return f"{text}; waiting for sound"
     if bank.scene is None or bank.expected is None:
         return text
-    noises = ", ".join(f"{angle:.0f}°" for angle in bank.scene.noise_directions) or "no one direction"
+    noises = ", ".join(f"{round(angle) % 360}°" for angle in bank.scene.noise_directions) or "no one direction"
     return f"{text}; noise from {noises}; expected NR {bank.expected.nr:z.1f} dB"
 
 

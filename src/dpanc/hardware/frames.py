@@ -1,16 +1,6 @@
 """Banks as checksummed frames, for a byte stream from a host to a DSP.
 
-All fields are little-endian:
-
-    offset  0  sync      FF FF FF FF 44 50 4E 43
-            8  sequence  u32, counts the banks
-           12  version   u16
-           14  channels  u16, K
-           16  clock     u32, samples heard when the bank was made, modulo 2³²
-           20  length    u32, L
-           24  rate      u32, hertz
-           28  taps      K × L float32, channel by channel, tap 0 first
-               checksum  u32, the CRC-32 of zlib over all bytes after the sync
+docs/hardware.md has the layout: the sync, a header, the taps, and a CRC-32 of all that follows the sync.
 
 No tap within `MAX_TAP` ends in the byte FF, so the sync cannot occur inside a frame, and a reader finds the next
 frame however the last one was torn.
@@ -31,7 +21,7 @@ from dpanc.errors import InputError
 SYNC = b"\xff\xff\xff\xffDPNC"
 VERSION = 1
 MAX_TAP = 1e12
-_HEADER = struct.Struct("<IHHIII")
+_HEADER = struct.Struct("<IHHIII")  # sequence, version, channels, clock, length, rate
 _CHECKSUM = struct.Struct("<I")
 
 

@@ -57,7 +57,7 @@ class FixedBank:
     @property
     def offset(self) -> int:
         """Rounds the drive, and makes up for the half step that each channel's floor loses on average."""
-        return (2**self.shift + int(self.gains.sum())) // 2
+        return ((1 << self.shift) + int(self.gains.sum())) // 2
 
     def integers(self, signals: Array) -> Array:
         """Float signals as this format's integers, saturated."""
