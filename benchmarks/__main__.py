@@ -18,7 +18,9 @@ def duration(seconds: float) -> str:
 def show(row: Row) -> None:
     ratio = row.peer_seconds / row.seconds
     cells = [row.feature, row.size, duration(row.seconds), f"{row.peak_bytes / 1e6:.0f}", row.peer]
-    print("|", " | ".join([*cells, duration(row.peer_seconds), f"{ratio:,.{1 if ratio < 20 else 0}f}×"]), "|", flush=True)
+    print(
+        "|", " | ".join([*cells, duration(row.peer_seconds), f"{ratio:,.{1 if ratio < 20 else 0}f}×"]), "|", flush=True
+    )
 
 
 def main() -> None:

@@ -65,7 +65,9 @@ class Bench:
         return float(seconds), int(peak)
 
     def _add(self, feature, size, seconds, peak, peer, theirs) -> None:
-        self.rows.append(Row(feature, size, seconds, peak, peer, median_seconds(theirs) if callable(theirs) else theirs))
+        self.rows.append(
+            Row(feature, size, seconds, peak, peer, median_seconds(theirs) if callable(theirs) else theirs)
+        )
         self.show(self.rows[-1])
 
 

@@ -59,7 +59,9 @@ def at_ear(taps: Array, device: Device, sound: Array) -> Array:
     return np.asarray(sound[-1] + fft.irfft(added, n_fft)[:length])
 
 
-def measure(taps: Array, device: Device, noise: ArrayLike, desired: ArrayLike, *, skip: int | None = None) -> EarSpectra:
+def measure(
+    taps: Array, device: Device, noise: ArrayLike, desired: ArrayLike, *, skip: int | None = None
+) -> EarSpectra:
     """Run the filters over separated `noise` and `desired` sound, each (K + 1, N) with the error microphone last.
 
     The first `skip` samples are not scored; by default, those during which the filters fill.

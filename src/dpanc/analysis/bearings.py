@@ -66,42 +66,80 @@ def balanced(covariance: Array) -> tuple[Array, Array]:
     return covariance * np.outer(factors, factors)[..., None], factors
 
 
-def find_bearings(covariance: Array, table: SteeringTable, stated: Array) -> Bearings:
-    """Add sources to the `stated` azimuths until one more explains little. `covariance` is (K, K, F), not silent."""
+def find_bearings(covariance: Array, table: SteeringTable, stated: Array, last: Bearings | None = None) -> Bearings:
+    """Add sources to the `stated` azimuths until one more explains little. `covariance` is (K, K, F), not silent.
+
+    `last` is what was found a moment ago with the same table and stated azimuths. It saves most of the search.
+    """
     covariance, factors = balanced(covariance)
     covariance, factors = covariance[..., table.bins].copy(), factors / factors.mean()
     if len(covariance) == 2 and len(stated) == 1:
         return _beside_stated(covariance, table, stated, factors)
+    diagonal(covariance)[:] += _floor(covariance)
+    if last is not None and not last.reverberant:
+        search = _Search(covariance, table, stated, factors, last)
+        search.follow()
+        if search.unexplained() <= _REVERBERANT:
+            return search.bearings()
     search = _Search(covariance, table, stated, factors)
     plain = search.azimuths
-    while len(search.azimuths) < min(len(covariance) - 1, MOST_SOURCES) and (evidence := search.add_source()):
+    while evidence := search.add_source():
         if len(plain) == len(stated) or (evidence > _PLAIN_EVIDENCE and len(plain) == len(search.azimuths) - 1):
             plain = search.azimuths
     if search.unexplained() > _REVERBERANT:
         return Bearings(np.concatenate([stated, plain[len(stated) :]]), np.ones(len(covariance)), reverberant=True)
-    return Bearings(search.azimuths, np.exp(search.log_gains), reverberant=False)
+    return search.bearings()
+
+
+def _floor(covariance: Array) -> Array:
+    return np.asarray(_FLOOR * (diagonal(covariance).real.sum(axis=0) / len(covariance) + 0.01))
 
 
 def _beside_stated(covariance: Array, table: SteeringTable, stated: Array, factors: Array) -> Bearings:
     """Any two directions explain two microphones. But R P R holds nothing of the stated source, so search that."""
     split = Projection(covariance, table.at(stated)[0] * factors[:, None])
     others = product(product(covariance, split.rejection), covariance) / (split.left + _FLOOR)
-    search = _Search(others / (diagonal(others).real.mean() + 1e-12), table, stated[:0], factors)
+    others /= diagonal(others).real.mean() + 1e-12
+    diagonal(others)[:] += _floor(others)
+    search = _Search(others, table, stated[:0], factors)
     plain = search.add_source() > 0 and search.unexplained() <= _REVERBERANT
     return Bearings(np.append(stated, search.azimuths if plain else []), np.ones(2), reverberant=not plain)
 
 
 class _Search:
-    def __init__(self, covariance: Array, table: SteeringTable, stated: Array, factors: Array) -> None:
+    def __init__(
+        self, covariance: Array, table: SteeringTable, stated: Array, factors: Array, start: Bearings | None = None
+    ) -> None:
         self._covariance, self._table, self._stated, self._factors = covariance, table, stated, factors
-        diagonal(covariance)[:] += _FLOOR * (diagonal(covariance).real.mean(axis=0) + 0.01)
-        self.azimuths, self.log_gains = stated.astype(float), np.zeros(len(covariance))
+        self.azimuths = stated.astype(float) if start is None else start.azimuths
+        self.log_gains = np.zeros(len(covariance)) if start is None else np.log(start.gains)
         self._corrected: set[int] = set()
         self._project()
+
+    def bearings(self) -> Bearings:
+        return Bearings(self.azimuths, np.exp(self.log_gains), reverberant=False)
+
+    def follow(self) -> None:
+        """Bring the start up to date: drop the sources that have stopped, move the rest, and add new ones."""
+        known = len(self._stated)
+        while len(self.azimuths) > known:
+            unmixing, free = self._split.unmixing[known:], len(self._covariance) - len(self.azimuths)
+            # Without source s, tr(P R) would grow by (B R Bᴴ)_ss / (B Bᴴ)_ss.
+            own = row_products(product(unmixing, self._covariance), unmixing) / row_products(unmixing, unmixing)
+            falls = np.log1p(own / self._left).sum(axis=1) / len(self._left)
+            if falls.min() - np.log((free + 1) / free) >= _LEAST_EVIDENCE:
+                break
+            self.azimuths = np.delete(self.azimuths, known + falls.argmin())
+            self._project()
+        self._settle()
+        while self.add_source():
+            pass
 
     def add_source(self) -> float:
         """Add the best direction and refine all. Returns the evidence for it, or 0 if there is too little."""
         free = len(self._covariance) - len(self.azimuths)
+        if free < 2 or len(self.azimuths) >= MOST_SOURCES:
+            return 0.0
         rejection = self._split.rejection
         remainder = product(product(rejection, self._covariance), rejection)
         by_bins, by_power = _scan(self._table.scan_vectors, self._weights, remainder, rejection, self._left)
@@ -114,6 +152,7 @@ class _Search:
         if evidence < _LEAST_EVIDENCE:
             return 0.0
         self.azimuths = np.append(self.azimuths, self._table.scan_azimuths[best])
+        self._project()
         self._settle()
         # A source this near a stated direction is that direction, stated a little wrongly.
         apart = separation(self._stated, self.azimuths[-1])
@@ -121,12 +160,12 @@ class _Search:
             self._corrected.add(int(apart.argmin()))
             self.azimuths[apart.argmin()] = self.azimuths[-1]
             self.azimuths = self.azimuths[:-1]
+            self._project()
             self._settle()
             return self.add_source()
         return evidence
 
     def _settle(self) -> None:
-        self._project()
         for _ in range(_MOST_STEPS):
             if self._refine() < _SETTLED:
                 break

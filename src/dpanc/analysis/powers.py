@@ -15,7 +15,7 @@ _QUIETEST_HISS = 1e-4
 _HISS_PRIOR = 0.2
 _DOUBT = 0.03  # standard errors of one frame by which the diffuse level is marked down
 _DIFFUSE_REACH = 20  # bins on each side that share a diffuse ratio
-_LOADING = 1e-4
+_LOADING = 1e-3
 _LOADING_BY_DIFFUSE = 0.3
 _TINY = 1e-30
 

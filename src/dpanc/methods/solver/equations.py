@@ -10,7 +10,7 @@ from dpanc.analysis.diffuse import all_round
 from dpanc.device import Device
 from dpanc.dsp import toeplitz
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.spectra import frequency_response
+from dpanc.dsp.spectra import frequency_response, in_band
 from dpanc.dsp.stacks import diagonal
 from dpanc.errors import DeviceError
 from dpanc.methods.solver.limits import limits_of
@@ -20,11 +20,12 @@ LOOP_GAIN_LIMIT = 7.5  # of Σ_k |W_k F_k|; above 8.2, feedback paths that are 1
 
 # Penalties at the start, against a noise of power 1.
 _RISE_PENALTY = 1e-3
+_EDGE_SHARE = 0.05  # of that, for a bin that lies outside the band but holds its edge
 _DRIVE_PENALTY = 1e-3
 _LOOP_PENALTY = 1e-5
 _RIDGE = 1e-6
 _TOLERANCE = 0.002
-_WARM_TOLERANCE = 0.01
+_WARM_TOLERANCE = 0.02
 _MOST_ROUNDS = 12
 _RELAXATION = 0.9  # a raised penalty is taken to this power for the next bank
 
@@ -131,7 +132,8 @@ def _penalty_terms(device: Device) -> tuple[Array, Array, Array | None]:
     field, inside = all_round(device, 2 * grid)[..., ::2], band_bins(device, grid)
     ear, heard = field[-1, -1].real, np.einsum("kkf->f", field[:-1, :-1]).real / device.channels
     rise = _RISE_PENALTY / (ear + 0.01 * ear[inside].mean())
-    rise[inside] = 0
+    rise[inside] *= _EDGE_SHARE
+    rise[in_band(np.fft.rfftfreq(grid, 1 / device.sample_rate), device.band)] = 0
     drive = _DRIVE_PENALTY / 10 ** (device.gain_limit / 10) / (heard + 0.01 * heard.mean())
     paths = device.feedback_paths
     loops = None if paths is None else np.abs(frequency_response(paths, np.fft.rfftfreq(2 * grid), 1))

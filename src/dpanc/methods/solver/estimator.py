@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpanc.analysis.covariance import Covariance, bin_frequencies, frame_length
+from dpanc.analysis.covariance import Covariance, frame_length
 from dpanc.bank import FilterBank
 from dpanc.device import Device
 from dpanc.directions import Keep
@@ -13,8 +13,7 @@ from dpanc.dsp.stacks import diagonal, inverse, product, row_products
 from dpanc.errors import InputError
 from dpanc.methods.base import Estimator, Method
 from dpanc.methods.solver.equations import Equations
-from dpanc.methods.solver.scene import SceneModel
-from dpanc.objective import SceneEstimate
+from dpanc.methods.solver.scene import SceneModel, scene_estimate
 
 KEPT_DIRECTION_NOTE = "nearly all the sound comes from the kept direction and is left alone, even if it is a noise"
 
@@ -24,7 +23,9 @@ _LONG_FRAME = 4  # design grids; a room's correlations reach far beyond a short 
 _QUIET_RATIO = 15.0  # desired over noise power, beyond which there is less and less worth cancelling
 _CAUTION = 4.0  # how λ grows with the model's misfit
 _MIXTURE_CAUTION = 1.4  # and with trust in the mixture, which holds the desired sound too
-_EVEN_TRUST = 1.0  # the ear's misfit times the frames, at which the model and the mixture weigh the same
+_SENSOR_MARGIN = 0.5  # extra sensor noise that is designed for, to cover what the model gets wrong
+_USUAL_MISFIT = 0.003  # what sensor noise alone leaves
+_MOST_FRAMES = 120  # beyond this the mixture's error is the desired sound in it, which no length removes
 _LEAST_TRUST = 0.02
 
 
@@ -51,6 +52,7 @@ class _SolverEstimator(Estimator):
         self._with_ear = Covariance(device, frame, memory=short)
         self._mixture = Covariance(device, _LONG_FRAME * self._equations.grid, memory=long)
         self._ear_samples = 0
+        self._model: SceneModel | None = None
 
     @property
     def samples_needed(self) -> int:
@@ -78,7 +80,8 @@ class _SolverEstimator(Estimator):
         working = working & (levels > 1e-100)
         if not working.any():
             return FilterBank(np.zeros((device.channels, device.filter_length)), device, keep, Solver.name, weight)
-        model = SceneModel(covariance if working.all() else covariance[np.ix_(working, working)], device, keep, working)
+        heard = covariance if working.all() else covariance[np.ix_(working, working)]
+        self._model = model = SceneModel(heard, device, keep, working, self._model if self._tracking else None)
         trust = self._trust(model, working)
         n_fft = self._mixture.frame if trust else self._equations.grid
         noise, desired = model.noise(n_fft, moving=self._tracking), model.desired(n_fft)
@@ -90,10 +93,10 @@ class _SolverEstimator(Estimator):
             mixture = self._mixture.matrices()
             scale = diagonal(noise)[:-1][working].real.sum() / diagonal(mixture)[:-1][working].real.sum()
             noise = (1 - trust) * noise + trust * scale * mixture
-        taps = self._equations.solve(noise, desired, weight * caution, n_fft=n_fft, working=working)
-        scene = SceneEstimate(
-            bin_frequencies(device, n_fft), noise.transpose(2, 0, 1), desired.transpose(2, 0, 1), model.noise_directions
-        )
+        padded = noise.copy()
+        diagonal(padded)[:] += (1 - trust) * _SENSOR_MARGIN * model.sensor_noise(n_fft)
+        taps = self._equations.solve(padded, desired, weight * caution, n_fft=n_fft, working=working)
+        scene = scene_estimate(device, n_fft, noise, desired, model.noise_directions)
         notes = (KEPT_DIRECTION_NOTE,) if model.kept_share > 0.95 else ()
         return FilterBank(taps, device, keep, Solver.name, weight, scene, notes)
 
@@ -102,7 +105,8 @@ class _SolverEstimator(Estimator):
         if self._ear_samples < self._mixture.frame or (self._tracking and not model.reverberant):
             return 0.0
         misfit = model.misfit if self._tracking else self._ear_misfit(model, working)
-        evidence = (misfit * self._mixture.frames * self._mixture.frame / self._references.frame / _EVEN_TRUST) ** 2
+        frames = min(self._mixture.frames * self._mixture.frame / self._references.frame, _MOST_FRAMES)
+        evidence = (max(misfit - _USUAL_MISFIT, 0) * frames) ** 2
         return evidence / (1 + evidence) if evidence > _LEAST_TRUST else 0.0
 
     def _ear_misfit(self, model: SceneModel, working: Array) -> float:

@@ -12,8 +12,7 @@ from dpanc.dsp.stacks import diagonal
 from dpanc.methods.design import DEFAULT_WEIGHT
 from dpanc.methods.solver.equations import Equations
 from dpanc.methods.solver.estimator import Solver
-from dpanc.methods.solver.scene import SECTOR_STEP
-from dpanc.objective import SceneEstimate
+from dpanc.methods.solver.scene import SECTOR_STEP, scene_estimate
 
 SENSOR_NOISE = 1e-3  # of each microphone's power, as in the paper
 
@@ -30,8 +29,7 @@ def design_fixed(
     noise, desired = (from_directions(device, azimuths, frequencies) for azimuths in (noisy, _spread(sectors)))
     diagonal(noise)[:] += SENSOR_NOISE * diagonal(noise).mean(axis=1, keepdims=True)
     taps = equations.solve(noise, desired, weight, n_fft=equations.grid, working=np.ones(device.channels, dtype=bool))
-    scene = SceneEstimate(frequencies, noise.transpose(2, 0, 1), desired.transpose(2, 0, 1))
-    return FilterBank(taps, device, sectors, "fixed", weight, scene)
+    return FilterBank(taps, device, sectors, "fixed", weight, scene_estimate(device, equations.grid, noise, desired))
 
 
 def _spread(sectors: Keep) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dpanc.analysis.bearings import TOLERANCE, balanced, find_bearings
+from dpanc.analysis.bearings import TOLERANCE, Bearings, balanced, find_bearings
 from dpanc.analysis.covariance import bin_frequencies, frame_length
 from dpanc.analysis.diffuse import reverberation
 from dpanc.analysis.powers import fit_powers, smoothed
@@ -13,6 +13,7 @@ from dpanc.device import Device, FreeField
 from dpanc.directions import Keep
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.stacks import diagonal, outer_sum
+from dpanc.objective import SceneEstimate
 
 SECTOR_STEP = 3.0  # degrees between the directions that stand for a sector
 
@@ -20,8 +21,7 @@ SECTOR_STEP = 3.0  # degrees between the directions that stand for a sector
 _NOISE_PRIOR = 0.25  # share of a spectrum that is flat up to the knee, and falls as 1/f above it
 _NOISE_KNEE = 300.0
 _DESIRED_PRIOR = 0.85  # share that is flat at the ear, so that a talker who pauses stays protected
-_SHIELDING_POWER = 1.4  # above 1, that share leans to where an earpiece shields the ear and errors count most
-_SENSOR_MARGIN = 1.5  # on the sensor noise, for what the model gets wrong
+_SHIELDING_POWER = 1.3  # above 1, that share leans to where an earpiece shields the ear and errors count most
 _SPECTRUM_REACH = 3  # bins
 _SPREAD = 2.0  # degrees that a tracked noise may have moved either way before the next bank
 _MOST_LOOKALIKES = 6
@@ -32,8 +32,23 @@ _AUDIBLE_SHARE = 0.003  # of the power at the ear
 Sources = Sequence[tuple[float, Array]]  # an azimuth, and a power (F,) for each bin of a frame
 
 
+def scene_estimate(
+    device: Device, n_fft: int, noise: Array, desired: Array, directions: tuple[float, ...] = ()
+) -> SceneEstimate:
+    """What a bank records of cross-spectra (K + 1, K + 1, F), less the edge bins that lie mostly outside the band."""
+    frequencies = bin_frequencies(device, n_fft)
+    low, high = device.band
+    inside = (
+        slice(int(frequencies[0] < low), -int(frequencies[-1] > high) or None) if len(frequencies) > 2 else np.s_[:]
+    )
+    noise, desired = (part[..., inside].transpose(2, 0, 1) for part in (noise, desired))
+    return SceneEstimate(frequencies[inside], noise, desired, directions)
+
+
 class SceneModel:
     """Plane waves, a diffuse field and sensor noise, fitted to the (K, K, F) covariance of the `working` references.
+
+    The search for directions starts from the `last` model's, if there is one.
 
     Attributes:
         reverberant: whether a few plane waves failed to explain the covariance.
@@ -41,13 +56,18 @@ class SceneModel:
         kept_share: the share of the power at the ear that comes from the kept directions.
     """
 
-    def __init__(self, covariance: Array, device: Device, keep: Keep, working: Array) -> None:
+    def __init__(
+        self, covariance: Array, device: Device, keep: Keep, working: Array, last: "SceneModel | None" = None
+    ) -> None:
         self._device, self._keep, self._frame = device, keep, frame_length(device)
         self._frequencies, used = bin_frequencies(device, self._frame), np.flatnonzero(working)
         self._table = steering_table(device, tuple(used.tolist()))
         # The search starts from the stated angles, as far as that leaves it microphones to look with.
         self._stated = [sector for sector in keep if not sector.width][: max(len(used) - 2, len(used) > 1)]
-        bearings = find_bearings(covariance, self._table, np.array([sector.start for sector in self._stated]))
+        start = last._bearings if last is not None and last._table is self._table and last._keep == keep else None
+        stated = np.array([sector.start for sector in self._stated])
+        self._bearings: Bearings = find_bearings(covariance, self._table, stated, start)
+        bearings = self._bearings
         self._azimuths, self.reverberant = bearings.azimuths, bearings.reverberant
         self._is_kept = np.array([self._kept(index) for index in range(len(self._azimuths))], dtype=bool)
         self._gains = np.ones((device.channels + 1, 1))
@@ -60,6 +80,7 @@ class SceneModel:
         heard_field = field[used[:, None], used] * (scale[:, None] * scale)
         self._powers = fit_powers(covariance, np.ascontiguousarray(responses[:, used] * scale), heard_field)
         self._spectra = smoothed(self._powers.sources, _SPECTRUM_REACH)
+        self._rest = smoothed(np.array([self._powers.diffuse, self._powers.sensor]), _SPECTRUM_REACH)
 
         self._ear = field[-1, -1].real + 0.02 * field[-1, -1].real.mean()
         self._at_ear = (self._powers.sources * np.abs(responses[:, -1]) ** 2).sum(axis=1)
@@ -88,13 +109,16 @@ class SceneModel:
                 places.append(alike[:: len(alike) // _MOST_LOOKALIKES + 1])
             power = ((1 - _NOISE_PRIOR) * found + (found @ self._ear) * prior) / len(places)
             sources += [(place, power / len(group)) for group in places for place in group]
-        rest = smoothed(np.array([self._powers.diffuse, self._powers.sensor]), _SPECTRUM_REACH)
-        diffuse, sensor = self._regridded(rest, n_fft)
+        diffuse = self._regridded(self._rest[:1], n_fft)
         total = reverberation(self._device, n_fft) * (self._gains[:, None] * self._gains * diffuse)
         if sources:
             total += self._cross_spectra(sources, n_fft)
-        diagonal(total)[:] += _SENSOR_MARGIN * self._levels * sensor
+        diagonal(total)[:] += self.sensor_noise(n_fft)
         return np.asarray(total)
+
+    def sensor_noise(self, n_fft: int) -> Array:
+        """(K + 1, F) power of each microphone's own noise."""
+        return np.asarray(self._levels * self._regridded(self._rest[1:], n_fft))
 
     def desired(self, n_fft: int) -> Array:
         """The same for the sound to keep. A kept direction that is silent now is protected all the same."""
