@@ -9,15 +9,15 @@ from dpanc.cli.options import DeviceOption, JsonOption, TapsOption
 
 
 def command(
-    output: Annotated[Path, Option("--output", "-o", help="A folder for the models, logs and curves.")],
     device: DeviceOption = "ring6",
+    output: Annotated[Path | None, Option("--output", "-o", help="The run's folder, by default runs/DEVICE.")] = None,
     weight: Annotated[list[float] | None, Option(help="λ, by default 0.1. Repeat it to train several.")] = None,
     recipe: Annotated[str, Option(help="default, paper, paper-hearpiece, or a TOML file.")] = "default",
     recordings: Annotated[list[Path] | None, Option(help="A folder of sounds, or a data set. Repeatable.")] = None,
     licence: Annotated[list[str] | None, Option(help="Use only clips with this licence. Repeatable.")] = None,
     steps: Annotated[int | None, Option(min=1, help="For each model, in place of the recipe's.")] = None,
     minutes: Annotated[float | None, Option(help="For each model; turned into steps at the start.")] = None,
-    init: Annotated[Path | None, Option(help="A model to start from, for any device or λ.")] = None,
+    init: Annotated[Path | None, Option(help="A model to start from, or ring6 for the shipped one.")] = None,
     seed: Annotated[int | None, Option(min=0, help="In place of the recipe's.")] = None,
     taps: TapsOption = None,
     as_json: JsonOption = False,
@@ -37,7 +37,7 @@ def command(
     changes = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
     models = train(
         load_device(device, taps),
-        output,
+        output or Path("runs", Path(device).stem),
         weights=weight or [DEFAULT_WEIGHT],
         recipe=load_recipe(recipe, **changes),
         corpus=open_corpus(recordings or [], licence or []),
@@ -53,7 +53,8 @@ def command(
     ]
     chosen = models[representative([row["nr"] for row in rows], [row["distortion"] for row in rows])]
     text = table(
-        ["Model", "λ", "Steps", "NR (dB)", "Distortion (dB)"], [list((row | {"weight": f"{row['weight']:g}"}).values()) for row in rows]
+        ["Model", "λ", "Steps", "NR (dB)", "Distortion (dB)"],
+        [list((row | {"weight": f"{row['weight']:g}"}).values()) for row in rows],
     )
     if len(models) > 1:
         text += f"\nRepresentative: λ = {chosen.weight:g}"

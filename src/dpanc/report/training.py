@@ -13,7 +13,11 @@ from dpanc.report.style import KEPT, MUTED, NOISE, PALETTE, new_figure, plot_sty
 def training_curve(log: Mapping[str, Sequence[float]]) -> Figure:
     """The log's columns against the step, with a dot on the epoch that is kept."""
     figure, best = new_figure(9, 3), int(np.argmin(log["validation_loss"]))
-    panels = (("Loss", "validation_loss", PALETTE[0]), ("NR (dB)", "nr", NOISE), ("Distortion (dB)", "distortion", KEPT))
+    panels = (
+        ("Loss", "validation_loss", PALETTE[0]),
+        ("NR (dB)", "nr", NOISE),
+        ("Distortion (dB)", "distortion", KEPT),
+    )
     for axes, (title, column, colour) in zip(figure.subplots(1, 3), panels, strict=True):
         axes.plot(log["step"], log[column], "o-", markevery=[best], color=colour, label="validation")
         axes.set(title=title, xlabel="Step")

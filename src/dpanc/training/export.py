@@ -9,28 +9,28 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from torch import nn
+from onnxscript import ir, optimizer
+from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from dpanc.dsp.arrays import Array
 from dpanc.errors import InputError
 from dpanc.formats.files import PathLike, written_whole
 from dpanc.methods.network.features import BINS
-from dpanc.methods.network.model_file import FORMAT_VERSION, INPUTS, METADATA_KEY, load_model
+from dpanc.methods.network.model_file import FORMAT_VERSION, INPUTS, METADATA_KEY, load_model, open_session
 from dpanc.training.model import Denormalised
 
 _HALF = ".half"
 
 
 def to_onnx(model: Denormalised, frames: int) -> onnx.ModelProto:
-    """The graph for one scene of any length. Nothing is folded, so that every weight keeps its name."""
-    example = torch.zeros(1, 2 * len(model.mean), BINS, frames), torch.zeros(1, 2)
+    """The graph for one scene of any length. No weight is folded, so that each keeps its name."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 model.eval(),
-                example,
+                _example(model, frames),
                 dynamo=True,
                 optimize=False,
                 verbose=False,
@@ -38,16 +38,28 @@ def to_onnx(model: Denormalised, frames: int) -> onnx.ModelProto:
                 output_names=["spectra"],
                 dynamic_shapes=({3: torch.export.Dim.DYNAMIC}, None),
             )
+        assert program is not None
+        _fold_constants(program.model, set(model.state_dict()))
+        proto: onnx.ModelProto = program.model_proto
+        open_session(proto.SerializeToString()).run(
+            None, dict(zip(INPUTS, map(Tensor.numpy, _example(model, 9)), strict=True))
+        )
     except Exception as failure:  # tracing runs the user's code
         cause = str(failure.__cause__ or failure).strip().partition("\n")[0]
         raise InputError(f"the network cannot be exported to ONNX for any number of frames: {cause}") from failure
-    assert program is not None
-    proto: onnx.ModelProto = program.model_proto
     graph = proto.graph
     for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
         del part.metadata_props[:]  # stack traces, with the paths of the machine that trained it
     del graph.value_info[:]
     return proto
+
+
+def _fold_constants(graph: ir.Model, weights: set[str]) -> None:
+    def unless_weighted(node: ir.Node) -> bool | None:
+        return False if any(value and value.name in weights for value in node.inputs) else None
+
+    optimizer.fold_constants(graph, should_fold=unless_weighted)
+    optimizer.remove_unused_nodes(graph)
 
 
 def write_model(path: PathLike, graph: onnx.ModelProto, weights: Mapping[str, Array], record: dict[str, Any]) -> None:
@@ -80,10 +92,14 @@ def read_weights(path: PathLike) -> dict[str, Array]:
     return weights
 
 
-def size_of(network: nn.Module, channels: int, frames: int) -> dict[str, int]:
+def size_of(model: Denormalised, frames: int) -> dict[str, int]:
     """Parameters, and the multiply-accumulates of the conv and linear layers for one bank."""
     with FlopCounterMode(display=False) as counter, torch.no_grad():
-        network.eval()(torch.zeros(1, 2 * channels, BINS, frames), torch.zeros(1, 2))
+        model.eval()(*_example(model, frames))
     flops = counter.get_flop_counts()["Global"]
     layers = sum(flops.get(operator, 0) for operator in (torch.ops.aten.convolution, torch.ops.aten.addmm))
-    return {"parameters": sum(map(torch.numel, network.parameters())), "multiply_accumulates": layers // 2}
+    return {"parameters": sum(map(torch.numel, model.parameters())), "multiply_accumulates": layers // 2}
+
+
+def _example(model: Denormalised, frames: int) -> tuple[Tensor, Tensor]:
+    return torch.zeros(1, 2 * len(model.bank_mean), BINS, frames), torch.zeros(1, 2)

@@ -17,7 +17,7 @@ _CHECKPOINT_VERSION = 1
 
 @dataclass(frozen=True)
 class Epoch:
-    """One row of the log. NR and distortion are means in dB over the validation scenes that are not quiet."""
+    """One row of the log. NR and distortion are means in dB over the validation scenes of the paper's kind."""
 
     step: int
     seconds: float

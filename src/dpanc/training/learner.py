@@ -1,5 +1,6 @@
 """A network with its loss and optimiser: one step at a time, and its state as named arrays."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -31,22 +32,22 @@ class Learner:
         self, device: Device, weight: float, recipe: Recipe, examples: Batch, weights: Mapping[str, Array] | None = None
     ) -> None:
         self._device, self._recipe, processor = device, recipe, examples.desired.device
-        network = make_network(device, recipe)
+        network = _make(recipe.network.factory, device.channels, device.filter_length, **recipe.network.options)
         self.model = Denormalised(network, *bank_statistics(examples, device, weight)).to(processor)
         if weights is not None:
             _adopt(self.model, weights)
+        self._check_output(examples)
+        self.untrained = copy.deepcopy(
+            self.model
+        ).cpu()  # for export: its weights have the names that `weights()` gives
         if recipe.network.tie_time and isinstance(network, PaperNetwork):
             network.tie_time()
-        self._check_output(examples)
+            self.untrained.network.time_is_tied = True  # type: ignore[assignment]
         self._loss = _make(recipe.loss.factory, device, weight, recipe.loss).to(processor)
         self._objective = Objective(device).to(processor)
         self.dtype = torch.bfloat16 if recipe.network.mixed_precision and _has_bfloat16(processor) else torch.float32
         self._optimiser = self._make_optimiser(network)
         self._forward: nn.Module = self.model
-
-    def statistics(self) -> tuple[Tensor, Tensor]:
-        """The output's mean and scale, on the CPU."""
-        return self.model.mean.cpu(), self.model.scale.cpu()
 
     def share_gradients(self) -> None:
         """From now on, average each step over all processes."""
@@ -107,22 +108,17 @@ class Learner:
         # The output layer is (channel and part) × frequency × hidden unit: three small rotations, not one huge one.
         output = [network.output.weight] if isinstance(network, PaperNetwork) else []
         rest = [parameter for parameter in self.model.parameters() if not any(parameter is one for one in output)]
-        shape = (2 * self._device.channels, self.model.mean.shape[-1], -1)
+        shape = (2 * self._device.channels, self.model.bank_mean.shape[-1], -1)
         return Soap([{"params": rest}, {"params": output, "shape": shape}], dtype=self.dtype, **options)
 
     @torch.no_grad()
     def _check_output(self, examples: Batch) -> None:
         found = self.model.network.eval()(examples.spectrogram[:2], examples.direction[:2])
-        if found.shape[1:].numel() != self.model.mean.numel():
+        if found.shape[1:].numel() != self.model.bank_mean.numel():
             raise InputError(
                 f"{self._recipe.network.factory} gives {tuple(found.shape[1:])} for each scene: "
-                f"make it give {self.model.mean.numel()} numbers, which are {tuple(self.model.mean.shape)}"
+                f"make it give {self.model.bank_mean.numel()} numbers, which are {tuple(self.model.bank_mean.shape)}"
             )
-
-
-def make_network(device: Device, recipe: Recipe) -> nn.Module:
-    """The recipe's network, untrained."""
-    return _make(recipe.network.factory, device.channels, device.filter_length, **recipe.network.options)
 
 
 def _make(factory: str, *arguments: Any, **options: Any) -> nn.Module:

@@ -102,7 +102,9 @@ def bank_statistics(batch: Batch, device: Device, weight: float) -> tuple[Tensor
     objective = Objective(device).to(batch.desired.device)
     grid, channels = objective.grid, device.channels
     noise, desired = (part / (part[:, -1:] + EPSILON) for part in (batch.noises[:, 0], batch.desired))
-    gram = sum(share * torch.einsum("bkf,blf->bfkl", part.conj(), part) for share, part in ((1, noise), (weight, desired)))
+    gram = sum(
+        share * torch.einsum("bkf,blf->bfkl", part.conj(), part) for share, part in ((1, noise), (weight, desired))
+    )
     assert isinstance(gram, Tensor)
     references = gram[..., :-1, :-1]
     loading = 1e-2 * references.diagonal(dim1=-2, dim2=-1).real.mean(-1)[..., None, None] + EPSILON
@@ -111,7 +113,11 @@ def bank_statistics(batch: Batch, device: Device, weight: float) -> tuple[Tensor
     inverse = secondary.conj() / (secondary.abs() ** 2 + 1e-2 * secondary.abs().square().mean())
     banks = torch.zeros(len(noise), channels, grid.n_fft // 2 + 1, dtype=solved.dtype, device=solved.device)
     banks[..., grid.band] = -solved.mT * inverse
-    causal = torch.fft.rfft(torch.fft.irfft(banks, grid.n_fft)[..., : -(-device.filter_length // 2)], device.filter_length)
+    causal = torch.fft.rfft(
+        torch.fft.irfft(banks, grid.n_fft)[..., : -(-device.filter_length // 2)], device.filter_length
+    )
     parts = torch.stack([causal.real, causal.imag], dim=2)
     scale = parts.var(0).mean(1, keepdim=True).sqrt().expand(-1, 2, -1)
-    return parts.mean(0), scale.clamp(min=_BANK_SCALE_FLOOR * float(scale.square().mean().sqrt()) + EPSILON).contiguous()
+    return parts.mean(0), scale.clamp(
+        min=_BANK_SCALE_FLOOR * float(scale.square().mean().sqrt()) + EPSILON
+    ).contiguous()

@@ -24,7 +24,7 @@ class FilmBlock(nn.Module):
         nn.init.zeros_(self.film.bias)
 
     def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
-        gamma, beta = self.film(embedding)[..., None, None].chunk(2, dim=1)
+        gamma, beta = self.film(embedding).unflatten(1, (2, -1, 1, 1)).unbind(1)
         modulated: Tensor = self.norm(self.conv(features)) * (1 + gamma) + beta
         return modulated.relu_()
 
@@ -42,30 +42,35 @@ class PaperNetwork(nn.Module):
         self.decoder = nn.Linear(WIDTHS[-1] * POOLED[0] * POOLED[1], HIDDEN)
         self.hidden = nn.Sequential(nn.LayerNorm(HIDDEN), nn.ReLU(), nn.Dropout(dropout))
         self.output = nn.Linear(HIDDEN, 2 * channels * (filter_length // 2 + 1))
+        self.time_is_tied = False
 
     def forward(self, spectrogram: Tensor, direction: Tensor) -> Tensor:
         embedding, features = self.direction(direction), spectrogram
         for block in self.blocks:
             features = block(features, embedding)
-        coefficients: Tensor = self.output(self.hidden(self.decoder(adaptive_pool(features).flatten(1))))
+        coefficients: Tensor = self.output(self.hidden(self._decode(features)))
         return coefficients
 
     def tie_time(self) -> None:
         """Train one set of decoder weights for the four pooled moments, since a scene looks alike in all of them."""
         parametrize.register_parametrization(self.decoder, "weight", _SharedOverTime())
+        self.time_is_tied = True
 
-
-def adaptive_pool(features: Tensor) -> Tensor:
-    """Adaptive average pooling of (B, C, F, T) to (B, C, 8 · 4), as a matrix product: ONNX has no such operator."""
-    rows, columns = (_averages(features.shape[2 + axis], POOLED[axis], features.device) for axis in (0, 1))
-    return features.flatten(2) @ (rows.T[:, None, :, None] * columns.T[:, None]).flatten(2).flatten(0, 1)
+    def _decode(self, features: Tensor) -> Tensor:
+        """Adaptive average pooling, as products because ONNX has no such operator, and then the decoder's layer."""
+        rows, moments = (_averages(features.shape[2 + axis], POOLED[axis], features.device) for axis in (0, 1))
+        weight = self.decoder.weight
+        if self.time_is_tied:  # the same sum in another order, for which ONNX Runtime reads a quarter of the weights
+            moments, weight = moments.mean(1, keepdim=True), weight.unflatten(1, (-1, POOLED[1])).sum(-1)
+        pooled = (features @ moments).flatten(2) @ torch.kron(rows, torch.eye(moments.shape[1], device=rows.device))
+        return nn.functional.linear(pooled.flatten(1), weight, self.decoder.bias)
 
 
 def _averages(size: int, cells: int, processor: torch.device) -> Tensor:
-    """(cells, size). Cell i averages the places from ⌊i · size / cells⌋ up to ⌈(i + 1) · size / cells⌉."""
-    place, cell = torch.arange(size, device=processor), torch.arange(cells, device=processor)[:, None]
-    members = (((place + 1) * cells > cell * size) & (place * cells < (cell + 1) * size)).float()
-    return members / members.sum(1, keepdim=True)
+    """(size, cells). Cell i averages the places from ⌊i · size / cells⌋ up to ⌈(i + 1) · size / cells⌉."""
+    offsets = torch.arange(size, device=processor)[:, None] * cells - torch.arange(cells, device=processor) * size
+    members = ((offsets > -cells) & (offsets < size)).float()
+    return members / members.sum(0, keepdim=True)
 
 
 class _SharedOverTime(nn.Module):
@@ -79,18 +84,18 @@ class _SharedOverTime(nn.Module):
 class Denormalised(nn.Module):
     """Any network, then the mean and scale of training banks. It gives the filters' spectra, (B, K, 2, bins)."""
 
-    mean: Tensor
-    scale: Tensor
+    bank_mean: Tensor  # a plain "mean" would clash in the graph with the result of that operator
+    bank_scale: Tensor
 
     def __init__(self, network: nn.Module, mean: Tensor, scale: Tensor) -> None:
         super().__init__()
         self.network = network
-        self.register_buffer("mean", mean)
-        self.register_buffer("scale", scale)
+        self.register_buffer("bank_mean", mean)
+        self.register_buffer("bank_scale", scale)
 
     def forward(self, spectrogram: Tensor, direction: Tensor) -> Tensor:
         coefficients: Tensor = self.network(spectrogram, direction)
-        return coefficients.reshape(-1, *self.mean.shape) * self.scale + self.mean
+        return coefficients.reshape(-1, *self.bank_mean.shape) * self.bank_scale + self.bank_mean
 
 
 def to_taps(spectra: Tensor, filter_length: int) -> Tensor:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
-_ALLOCATOR_HINT_BYTES = 31 << 20
+from dpanc.methods.network.features import keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,7 @@ class Processes:
 @contextmanager
 def processes() -> Iterator[Processes]:
     """Join the other processes, if there are any. The caller's random state is left as it was."""
-    # glibc maps each large block afresh, and pays for its page faults, until it has once freed a larger one.
-    torch.empty(_ALLOCATOR_HINT_BYTES, dtype=torch.uint8)
+    keep_freed_memory()
     rank, count = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     gpus = [int(os.environ.get("LOCAL_RANK", 0))] if torch.cuda.is_available() else []
     if gpus:

@@ -49,6 +49,7 @@ class SceneSettings(Settings):
     quiet_share: Share
     quiet_snr: DecibelRange
     second_noise_share: Share
+    reverberant_share: Share
     separation: Annotated[float, Field(ge=0, le=180)]
     measured_azimuths: bool
     sensor_snr: Annotated[float, Field(ge=0, le=100)]
@@ -119,5 +120,6 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = base | changes
     for table, keys in changes.items():
         if isinstance(keys, dict) and isinstance(base.get(table), dict):
-            merged[table] = base[table] | keys
+            fresh = {"options": {}} if table == "network" and "factory" in keys else {}  # they were another network's
+            merged[table] = base[table] | fresh | keys
     return merged

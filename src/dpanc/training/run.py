@@ -20,8 +20,7 @@ from dpanc.methods.network.fingerprint import fingerprint
 from dpanc.simulation import Corpus
 from dpanc.training.export import read_weights, size_of, to_onnx, write_model
 from dpanc.training.folder import Epoch, Progress, RunFiles
-from dpanc.training.learner import DivergedError, Learner, make_network
-from dpanc.training.model import Denormalised
+from dpanc.training.learner import DivergedError, Learner
 from dpanc.training.processes import Processes
 from dpanc.training.recipe import Recipe
 from dpanc.training.scenes import Batch, SceneMaker, Stage
@@ -74,8 +73,7 @@ class Run:
         first, learner = self._processes.rank == 0, self._new_learner()
         progress = self.files.resume(learner.restore)
         frames = 1 + self._stages[False].length // HOP
-        plain = Denormalised(make_network(self._job.device, self._recipe), *learner.statistics())
-        graph = to_onnx(plain, frames)  # now, so that a network that cannot be exported wastes no training
+        graph = to_onnx(learner.untrained, frames)  # now, so that a network that cannot be exported wastes no training
         if progress is None:
             progress = Progress(self._planned_steps(), [], {})
         self._processes.agree(0)
@@ -98,8 +96,7 @@ class Run:
                 "run": self.files.identity,
             }
             self.files.draw(progress.epochs)
-            size = size_of(plain.network, self._job.device.channels, frames)
-            write_model(self.files.model, graph, progress.best_weights, record | size)
+            write_model(self.files.model, graph, progress.best_weights, record | size_of(learner.untrained, frames))
             self.files.checkpoint.unlink()
         self._processes.agree(0)
         return load_model(self.files.model)
@@ -137,9 +134,9 @@ class Run:
         scenes, count = self._validation_scenes, self._recipe.validation_scenes
         scenes.rewind()
         batches = (scenes.batch(min(_VALIDATION_BATCH, count - done)) for done in range(0, count, _VALIDATION_BATCH))
-        scores, quiet = zip(*((learner.score(batch), batch.quiet) for batch in batches), strict=True)
-        (loss, *decibels), noisy = torch.cat(scores, dim=1).double(), ~torch.cat(quiet)
-        nr, distortion = (float((row[noisy] if noisy.any() else row).mean()) for row in decibels)
+        scores, plain = zip(*((learner.score(batch), batch.plain) for batch in batches), strict=True)
+        (loss, *decibels), counted = torch.cat(scores, dim=1).double(), torch.cat(plain)
+        nr, distortion = (float((row[counted] if counted.any() else row).mean()) for row in decibels)
         return float(loss.mean()), nr, distortion
 
     def _planned_steps(self) -> int:
@@ -182,7 +179,9 @@ class Run:
         """By whether the observation is short."""
         scenes = self._recipe.scenes
         lengths = {False: OBSERVATION_SECONDS} | ({True: scenes.short_seconds} if scenes.short_share else {})
-        return {short: Stage(self._job.device, scenes, one, self._processes.processor) for short, one in lengths.items()}
+        return {
+            short: Stage(self._job.device, scenes, one, self._processes.processor) for short, one in lengths.items()
+        }
 
     @cached_property
     def _examples(self) -> Batch:

@@ -23,6 +23,8 @@ from dpanc.training.sounds import draw_stock
 
 _AZIMUTH_STEP = 1.0
 _HISS_ROWS = 1024
+_DIFFUSE_ROWS = 128
+_DIFFUSE_WAVES = 36
 _TINY = 1e-30
 
 
@@ -36,7 +38,7 @@ class Batch:
         desired: (B, K + 1, F) complex, the error microphone last.
         noises: (B, S, K + 1, F) complex, S independent sources.
         sensor_noise: (B, K + 1), its expected power in each bin.
-        quiet: (B,), True where the SNR came from the recipe's quiet range.
+        plain: (B,), True for a scene of the paper's kind: not quiet, with one noise and no reverberation.
     """
 
     spectrogram: Tensor
@@ -44,11 +46,14 @@ class Batch:
     desired: Tensor
     noises: Tensor
     sensor_noise: Tensor
-    quiet: Tensor
+    plain: Tensor
 
 
 class Stage:
-    """A device's responses from every training azimuth, for observations of `seconds`, as tensors on `processor`."""
+    """A device's responses for observations of `seconds`, as tensors on `processor`.
+
+    `observed` and `scored` are (A + 128, K + 1, bins): one row for each training azimuth, then random diffuse fields.
+    """
 
     def __init__(self, device: Device, settings: SceneSettings, seconds: float, processor: torch.device) -> None:
         self.device, self.settings, self.processor = device, settings, processor
@@ -63,10 +68,10 @@ class Stage:
         hertz = np.arange(self.length // 2 + 1) * rate / self.length
         hertz = hertz[hertz <= device.band[1]]
         self.pairs = self.tensor(apart.astype(np.float32))
-        self.directions = self.tensor(direction_code(azimuths, xp=np).astype(np.float32))
+        self.directions = self.tensor(direction_code(azimuths))
         self.inside = self.tensor(in_band(hertz, device.band))
         self.observed, self.scored = (
-            self.tensor(np.concatenate([responses(device, some, bins) for some in _chunks(azimuths)]))
+            self.tensor(_with_diffuse(np.concatenate([responses(device, some, bins) for some in _chunks(azimuths)])))
             for bins in (hertz, grid.frequencies[grid.band])
         )
 
@@ -100,17 +105,24 @@ class SceneMaker:
     def batch(self, size: int, dtype: torch.dtype = torch.float32) -> Batch:
         """The next `size` scenes, with the spectrogram in `dtype`."""
         stage, settings = self._stage, self._stage.settings
-        sources = 3 if settings.second_noise_share else 2  # the desired sound comes first
+        sources = 3 if settings.second_noise_share or settings.reverberant_share else 2  # the desired sound comes first
         kept = torch.multinomial(stage.pairs.amax(1), size, replacement=True, generator=self._generator)
         others = torch.multinomial(stage.pairs[kept], sources - 1, replacement=True, generator=self._generator)
         azimuths = torch.cat([kept[:, None], others], dim=1)
         sounds = torch.randint(self._count, (size, sources), **self._random)
         sounds[:, 1:] += self._count
         quiet = self._uniform(size) < settings.quiet_share
-        powers = self._powers(quiet)[:, :sources]
+        reverberant = self._uniform(size) < settings.reverberant_share
+        if settings.reverberant_share:  # the second noise is then the first one again, from all round
+            diffuse = len(stage.directions) + torch.randint(_DIFFUSE_ROWS, (size,), **self._random)
+            azimuths[:, 2] = torch.where(reverberant, diffuse, azimuths[:, 2])
+            sounds[:, 2] = torch.where(reverberant, sounds[:, 1], sounds[:, 2])
+        powers = self._powers(quiet, reverberant)[:, :sources]
 
         observed = _at_power(self._observed[sounds], stage.observed[azimuths, -1], powers)
-        observed = observed * torch.polar(torch.ones_like(powers), self._uniform(powers.shape, (0, 2 * np.pi)))[..., None]
+        observed = (
+            observed * torch.polar(torch.ones_like(powers), self._uniform(powers.shape, (0, 2 * np.pi)))[..., None]
+        )
         mixture = propagate(observed[:, 0], stage.observed[azimuths[:, 0], :-1])
         for source in range(1, sources):
             mixture.addcmul_(stage.observed[azimuths[:, source], :-1], observed[:, source, None])
@@ -126,14 +138,15 @@ class SceneMaker:
             scored[:, 0],
             scored[:, 1:],
             sensor_gains(_energy(scored).sum(1), scored.shape[-1], settings.sensor_snr) ** 2,
-            quiet,
+            ~quiet & (powers[:, 1] == 1),
         )
 
-    def _powers(self, quiet: Tensor) -> Tensor:
+    def _powers(self, quiet: Tensor, reverberant: Tensor) -> Tensor:
         """(B, 3) at the ear: the desired sound, the noise, and a second noise that is mostly absent."""
         settings, size = self._stage.settings, len(quiet)
         snr = torch.where(quiet, self._uniform(size, settings.quiet_snr), self._uniform(size, settings.snr))
         second = self._uniform(size, (0, 0.5)) * (self._uniform(size) < settings.second_noise_share)
+        second = torch.where(reverberant, self._uniform(size), second)
         return torch.stack([10 ** (snr / 10), 1 - second, second], dim=1)
 
     def _uniform(self, shape: int | torch.Size, ends: tuple[float, float] = (0, 1)) -> Tensor:
@@ -154,6 +167,13 @@ def _as_channels(spectra: Tensor, dtype: torch.dtype) -> Tensor:
     pair = torch.int32 if dtype.itemsize == 2 else torch.int64  # real and imaginary parts move as one number
     moved = torch.view_as_real(spectra).to(dtype).view(pair)[..., 0].permute(0, 3, 2, 1).contiguous()
     return moved.view(dtype).permute(0, 3, 1, 2)
+
+
+def _with_diffuse(waves: Array) -> Array:
+    """Append to (A, K + 1, F) `waves` their sums with a random gain in each bin, as in a room's late response."""
+    some = waves[:: -(-len(waves) // _DIFFUSE_WAVES)].transpose(2, 0, 1)
+    gains = np.random.default_rng(0).standard_normal((len(some), _DIFFUSE_ROWS, 2 * some.shape[1]), np.float32)
+    return np.concatenate([waves, (gains.view(np.complex64) @ some).transpose(1, 2, 0)])
 
 
 def _chunks(azimuths: Array) -> list[Array]:

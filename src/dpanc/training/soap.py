@@ -29,7 +29,9 @@ class Soap(torch.optim.Optimizer):
             for parameter in group["params"]:
                 if parameter.grad is not None:
                     shape = group["shape"] or ((len(parameter), -1) if parameter.ndim > 1 else (-1,))
-                    update = _direction(parameter.grad.reshape(shape), self.state[parameter], group["betas"], self._dtype)
+                    update = _direction(
+                        parameter.grad.reshape(shape), self.state[parameter], group["betas"], self._dtype
+                    )
                     if parameter.ndim > 1:
                         parameter.mul_(1 - group["lr"] * group["weight_decay"])
                     parameter.sub_(update.reshape(parameter.shape), alpha=group["lr"])

@@ -10,7 +10,7 @@ from dpanc.device import Device
 from dpanc.errors import InputError, import_extra
 from dpanc.formats.files import PathLike
 from dpanc.methods.design import DEFAULT_WEIGHT
-from dpanc.methods.network import TrainedModel, model_name
+from dpanc.methods.network import SHIPPED, TrainedModel, model_name
 from dpanc.simulation import Corpus
 from dpanc.training.folder import Epoch
 from dpanc.training.recipe import Recipe, load_recipe
@@ -35,7 +35,7 @@ def train(
         recipe: a built-in name, a TOML file, or what `load_recipe` gives.
         corpus: recordings, of which 80 % train and 10 % validate. By default, synthetic sounds stand in.
         minutes: for each model, in place of the recipe's steps.
-        init: a model to start from. It may be for another device or λ.
+        init: a model to start from, or "ring6" for the shipped one. It may be for another device or λ.
         on_epoch: called with each row of the log, once its checkpoint is written.
     """
     if not weights or not all(0 <= weight < math.inf for weight in weights):
@@ -53,6 +53,8 @@ def train(
     from dpanc.training.run import Job, Run
 
     start = None if init is None else Path(init)
+    if start == Path("ring6"):
+        start = SHIPPED / model_name(DEFAULT_WEIGHT)
     jobs = [Job(device, abs(float(weight)), chosen, corpus or Corpus.open(), minutes, start) for weight in weights]
     with processes() as group:
         runs = [Run(job, Path(folder), group, on_epoch) for job in jobs]

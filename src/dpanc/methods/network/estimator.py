@@ -59,7 +59,7 @@ class NetworkEstimator(Estimator):
         model.require_fits(device)
         taps, notes = np.zeros((device.channels, device.filter_length)), ()
         if working.all():
-            taps = self._mean_taps(model, direction_code(np.float32(keep[0].centre), xp=np))
+            taps = self._mean_taps(model, direction_code(keep[0].centre))
         elif self._tracking:
             notes = ("the network needs every microphone, so it plays nothing: the solver can go on without one",)
         else:
@@ -87,7 +87,7 @@ class NetworkEstimator(Estimator):
             return np.zeros((device.channels, device.filter_length))
         length = round(sound.shape[1] * analysis_rate(device) / device.sample_rate)
         spectra = model.spectra(spectrogram(spectrum, length, xp=np, fft=fft), direction)
-        return np.asarray(fft.irfft(spectra, device.filter_length))
+        return np.fft.irfft(spectra, device.filter_length)
 
 
 def _loudness(sound: Array) -> float:

@@ -18,10 +18,11 @@ OBSERVATION_SECONDS = 0.5
 _PAPER_RATE = 8000
 _RATE_PER_BAND_EDGE = _PAPER_RATE / 2500
 _RAMP_SECONDS = 0.008
+_HANN = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
 
 
 def analysis_rate(device: Device) -> int:
-    """The STFT's rate in hertz. A fast device is decimated, so that its band fills as much of the picture as ring6's."""
+    """The STFT's rate in hertz. A fast device is decimated, so that its band fills the picture as ring6's does."""
     return min(device.sample_rate, max(_PAPER_RATE, math.ceil(_RATE_PER_BAND_EDGE * device.band[1])))
 
 
@@ -53,17 +54,26 @@ def spectrogram(spectrum: Tensor, length: int, *, xp: Any, fft: Any) -> Tensor:
     `xp` is the array namespace, and `fft` its module of transforms.
     """
     sound = fft.irfft(spectrum, length)
-    power = xp.mean(sound * sound, axis=(-2, -1), keepdims=True)
-    frames, lead, overlap = 1 + length // HOP, sound.shape[:-1], WINDOW // HOP
-    padded = xp.zeros((*lead, (frames + overlap - 1) * HOP), dtype=sound.dtype, device=sound.device)
-    padded[..., WINDOW // 2 : WINDOW // 2 + length] = sound * (power + 1e-30) ** -0.5
-    hops = xp.reshape(padded, (*lead, -1, HOP))
-    framed = xp.concat([hops[..., start : start + frames, :] for start in range(overlap)], axis=-1)
-    framed *= xp.sin(xp.arange(WINDOW, dtype=sound.dtype, device=sound.device) * (math.pi / WINDOW)) ** 2
-    return fft.rfft(framed)
+    samples = xp.reshape(sound, (*sound.shape[:-2], 1, 1, 1, -1))
+    gain = (xp.vecdot(samples, samples) / samples.shape[-1] + 1e-30) ** -0.5
+    padded = xp.zeros((*sound.shape[:-1], length + WINDOW), dtype=sound.dtype, device=sound.device)
+    padded[..., WINDOW // 2 : -WINDOW // 2] = sound
+    return fft.rfft(_frames(padded) * (gain * xp.asarray(_HANN, device=sound.device)))
 
 
-def direction_code(azimuths: Tensor, *, xp: Any) -> Tensor:
-    """[cos θ, sin θ]: (...) degrees give (..., 2)."""
-    angles = azimuths * (math.pi / 180)
-    return xp.stack([xp.cos(angles), xp.sin(angles)], axis=-1)
+def _frames(sound: Tensor) -> Tensor:
+    """A view (..., T, 256) of (..., N). The array standard has no such function."""
+    if not isinstance(sound, np.ndarray):
+        return sound.unfold(-1, WINDOW, HOP)
+    shape = (*sound.shape[:-1], 1 + (sound.shape[-1] - WINDOW) // HOP, WINDOW)
+    return np.ndarray(shape, sound.dtype, sound, strides=(*sound.strides[:-1], HOP * sound.itemsize, sound.itemsize))
+
+
+def direction_code(azimuths: Array | float) -> Array:
+    """[cos θ, sin θ]: (...) degrees give (..., 2) in single precision."""
+    return np.exp(1j * np.deg2rad(azimuths))[..., None].astype(np.complex64).view(np.float32)
+
+
+def keep_freed_memory() -> None:
+    """glibc maps each large block afresh, and pays for its page faults, until it has once freed a larger one."""
+    np.empty(31 << 20, np.uint8)

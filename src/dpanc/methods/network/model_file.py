@@ -12,6 +12,7 @@ from dpanc.device import Device
 from dpanc.dsp.arrays import Array
 from dpanc.errors import DeviceError, FileError
 from dpanc.formats.files import PathLike
+from dpanc.methods.network.features import keep_freed_memory
 from dpanc.methods.network.fingerprint import difference
 
 METADATA_KEY = "dpanc"
@@ -31,16 +32,10 @@ class TrainedModel:
     """
 
     def __init__(self, path: Path) -> None:
-        import onnxruntime
-
         self.path = path
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        onnxruntime.disable_telemetry_events()
+        keep_freed_memory()
         try:
-            self._session = onnxruntime.InferenceSession(
-                path.read_bytes(), options, ["CPUExecutionProvider"], enable_fallback=False
-            )
+            self._session = open_session(path.read_bytes())
             self.record: dict[str, Any] = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             if (version := self.record["version"]) > FORMAT_VERSION:
                 raise FileError(f"{path} has format version {version}, newer than {FORMAT_VERSION}: upgrade dpanc")
@@ -80,6 +75,16 @@ class TrainedModel:
         if not np.isfinite(found).all():
             raise self.damaged()
         return np.asarray(real + 1j * imaginary)
+
+
+def open_session(content: bytes) -> Any:
+    """A quiet ONNX Runtime session on one thread."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
 
 
 def load_model(path: PathLike) -> TrainedModel:
