@@ -154,6 +154,7 @@ def test_saved_devices_come_back_equal(tmp_path, ring):
         (GEOMETRY + "[secondary]\ntaps = [1]", "need a sample_rate"),
         (GEOMETRY + "[secondary]\ntaps = [1]\nsample_rate = 48", "in hertz"),
         (GEOMETRY + "[secondary]\ntaps = [1]\nsample_rate = 4000", "good up to 1600 Hz"),
+        (GEOMETRY + "[secondary]\ntaps = [0, 1]\nsample_rate = 8000\ndelay = -1e-3", "peak before the drive"),
         (GEOMETRY + "[secondary]\nfile = 'none.wav'", "cannot read"),
         (GEOMETRY + "[feedback]\ntaps = [1]\nsample_rate = 8000", "one path for each of the 2"),
         (NUMPY + PICKED.replace("[0, 1]", "[1, 2]"), "the very responses of the error microphone"),

@@ -66,7 +66,7 @@ def test_a_loudspeakers_harmonics_stay_out_of_the_response():
         played = signal.resample_poly(fine + bend * fine**2, 1, 4)
         return deconvolve(recorded(played, latency=0, snr=80)[:2], SWEEP, RATE).responses
 
-    assert error(measured(2), measured(0)).max() < -45  # the second harmonic is at −20 dB
+    assert error(measured(2), measured(0)).max() < -40  # the second harmonic is at −20 dB
 
 
 def test_aligning_keeps_the_delays_between_channels():

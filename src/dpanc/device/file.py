@@ -218,6 +218,8 @@ def _loudspeaker_paths(parts: list[Responses], seconds: Array | float, rate: int
     paths = []
     for part in _delayed(parts, seconds) if parts else []:
         _require_convertible(part, rate, top)
+        if (np.abs(part.taps).argmax(axis=-1) / part.sample_rate + part.delays).min() < -1 / rate:
+            raise DeviceError("a loudspeaker's path would peak before the drive that causes it: raise its `delay`")
         causal = conversion.causal_responses(part.taps, part.sample_rate, rate, part.delays, top)
         paths.append(causal.reshape(1, part.delays.size, -1))
     return join_padded(paths, axis=1)[0] if paths else None
