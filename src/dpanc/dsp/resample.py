@@ -7,8 +7,13 @@ import numpy as np
 from dpanc.dsp.arrays import Array
 
 
-def resample_blocks(blocks: Iterable[Array], from_rate: float, to_rate: float) -> Iterator[Array]:
-    """Resample (channel, time) blocks as one signal, all channels alike and with no shift in time."""
+def resample_blocks(
+    blocks: Iterable[Array], from_rate: float, to_rate: float, *, quality: str = "HQ"
+) -> Iterator[Array]:
+    """Resample (channel, time) blocks as one signal, all channels alike and with no shift in time.
+
+    `quality` is soxr's. "LQ" holds less sound back, and passes a narrower band.
+    """
     if from_rate == to_rate:
         yield from blocks
         return
@@ -16,7 +21,7 @@ def resample_blocks(blocks: Iterable[Array], from_rate: float, to_rate: float) -
 
     streams: list[soxr.ResampleStream] = []  # one for each channel, since soxr would want the channels interleaved
     for block in blocks:
-        streams = streams or [soxr.ResampleStream(from_rate, to_rate, 1, dtype="float32") for _ in block]
+        streams = streams or [soxr.ResampleStream(from_rate, to_rate, 1, "float32", quality) for _ in block]
         rows = np.ascontiguousarray(block, dtype=np.float32)
         yield np.stack([stream.resample_chunk(row) for stream, row in zip(streams, rows, strict=True)])
     if streams:
