@@ -83,7 +83,7 @@ def test_any_folder_is_grouped_by_its_names(tmp_path):
     "text",
     [
         "file,kind,class,recording_id\nx/a.wav,horn,bus,day1\n",
-        "\ufeffMy clips\r\n\r\nFile;Kind; Class;Recording_ID\r\nx\\a.wav;Horn ;bus;day1\r\n;;;\r\n",
+        "\ufeffMy clips\r\n\r\nFile;Kind; Class;Recording ID\r\nx\\a.wav;Horn ;bus;day1\r\n;;;\r\n",
     ],
 )
 def test_a_manifest_overrides_the_names(tmp_path, text):

@@ -91,12 +91,12 @@ def _plain_clip(path: Path, trail: tuple[str, ...]) -> Clip:
 
 
 def _rows(table: Path, *needed: str) -> Iterator[dict[str, str]]:
-    """The rows of a CSV file by lower-case column name. The first line that has the `needed` names is the header."""
+    """The rows of a CSV file by column name. The first line that has the `needed` names is the header."""
     lines = read_text(table).splitlines(keepends=True)
     try:
         for skipped, line in enumerate(lines[:20], 1):
             for delimiter in ",;\t":
-                header = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))]
+                header = [_column(name) for name in next(csv.reader([line], delimiter=delimiter))]
                 if set(needed) <= set(header):
                     for cells in csv.reader(io.StringIO("".join(lines[skipped:])), delimiter=delimiter):
                         row = dict.fromkeys(header, "") | dict(zip(header, map(str.strip, cells), strict=False))
@@ -106,6 +106,11 @@ def _rows(table: Path, *needed: str) -> Iterator[dict[str, str]]:
     except csv.Error as failure:
         raise FileError(f"{table} is not a CSV table ({failure}): save it again as one") from failure
     raise FileError(f"{table} needs a header line with the column(s) {', '.join(needed)}")
+
+
+def _column(name: str) -> str:
+    """`Recording ID` is recording_id: if that went unseen, one recording could land in two splits."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
 def _urbansound8k(root: Path) -> Iterator[Clip]:
