@@ -14,6 +14,7 @@ from dpanc.dsp.resample import resample_blocks
 from dpanc.formats.audio import write_audio
 from dpanc.hardware.export import FORMATS, export
 from dpanc.hardware.frames import Frame, decode_frames
+from dpanc.hardware.live import RESAMPLING
 from dpanc.hardware.verify import verify
 from dpanc.metrics import at_ear
 from dpanc.simulation import Scene
@@ -75,7 +76,7 @@ def live(bench, device, size):
 
     def follow():
         tracker = Tracker(device, 0)
-        for block in resample_blocks(blocks, 48_000, device.sample_rate):
+        for block in resample_blocks(blocks, 48_000, device.sample_rate, quality=RESAMPLING):
             tracker.feed(block)
             if bank := tracker.estimate():
                 Frame(bank.taps, device.sample_rate).encode()

@@ -7,6 +7,7 @@ import os
 import pty
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -52,6 +53,14 @@ def test_it_publishes_good_banks_and_saves_what_it_heard(cli, plug_in, heard, ri
     assert banks[-1].sample_rate == 8000 and 10_000 < banks[-1].clock <= 12_000
     assert dpanc.score(banks[-1].taps.astype(float), ring, heard.noise, heard.desired).nr > 20
     np.testing.assert_array_equal(read_audio(saved)[0], wired[::-1, : round(1.5 * rate)])
+
+
+def test_resampling_does_not_hold_banks_back(plug_in, heard, ring):
+    plug_in(wired := resample(heard.references, 8000, 48_000), rate=48_000)
+    live = Live(Tracker(ring, 0), duration=2, paced=False)
+    live.capture.running = lambda: nullcontext(iter(np.split(wired, 200, axis=1)))  # on time, however busy the machine
+    live.run()
+    assert live.tally.banks >= 2 / 0.064 - 3
 
 
 def test_a_card_that_vanishes_leaves_the_recording_whole(cli, plug_in, heard, tmp_path):

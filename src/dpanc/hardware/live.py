@@ -26,6 +26,7 @@ from dpanc.hardware.soundcard import Capture, choose_rate, find_audio_device
 from dpanc.streaming.tracker import Tracker
 
 ESTIMATION_SHARE = 0.12
+RESAMPLING = "LQ"  # steeper filters let the sound out in bursts of up to 150 ms, too late for a moving source
 _LONGEST_PAUSE = 1.0
 _WARM_UP_SECONDS = 1.0
 _ENDLESS = 1 << 50
@@ -152,7 +153,7 @@ class Live:
     def _follow(self, references: Iterator[Array], watch: Callable[[], None]) -> None:
         rate, started = self.tracker.device.sample_rate, time.process_time()
         clock, due = 0, 0.0
-        for block in resample_blocks(references, self.capture.sample_rate, rate):
+        for block in resample_blocks(references, self.capture.sample_rate, rate, quality=RESAMPLING):
             while not self.requests.empty():
                 self._change_keep(self.requests.get())
             self.tracker.feed(block)
@@ -183,6 +184,6 @@ class Live:
         device = tracker.device
         spare = Tracker(device, tracker.keep, tracker.method, tracker.weight)
         noise = np.random.default_rng(0).normal(size=(device.channels, round(_WARM_UP_SECONDS * rate))).astype("f4")
-        for block in resample_blocks(np.array_split(noise, 2, axis=1), rate, device.sample_rate):
+        for block in resample_blocks(np.array_split(noise, 2, axis=1), rate, device.sample_rate, quality=RESAMPLING):
             spare.feed(block)
             spare.estimate()

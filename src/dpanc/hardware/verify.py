@@ -131,7 +131,9 @@ def verify(
     may_exceed = before.shape[1] == 1 and playing == "noise"
     close = (measured >= predicted - tolerance) & (may_exceed | (measured <= predicted + tolerance))
     judged = shares > QUIET_BAND_DB
-    columns = (column.tolist() for column in (centres, shares, measured, predicted, np.where(judged, close, np.array(None))))
+    columns = (
+        column.tolist() for column in (centres, shares, measured, predicted, np.where(judged, close, np.array(None)))
+    )
     return Verification(
         tuple(map(Band, *columns)),
         float(decibels(ear_before.sum(), ear_after.sum())),
