@@ -2,6 +2,7 @@
 
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,6 +61,16 @@ def test_swaps_in_the_middle_of_a_fade(firmware, solved, sound):
     banks = [[np.roll(solved.taps, shift, axis=0)] for shift in range(len(parts))]
     played = compared(firmware, solved, first, *(event for pair in zip(banks, parts, strict=True) for event in pair))
     assert played.accepted == 7
+
+
+def test_an_interrupt_never_sees_half_a_bank(tmp_path):
+    first, second = np.zeros((2, 2, 65))
+    first[0, 0] = second[1, 64] = 0.5
+    export(FilterBank(first, ring_of(2)), "c", tmp_path, name="test")
+    sources = [Path(__file__).with_name("interrupts.c"), tmp_path / "dpanc.c", tmp_path / "dpanc_test.c"]
+    program = compile_c(sources, tmp_path / "interrupts", f"-I{tmp_path}", "-O2")
+    frames = b"".join(Frame(taps, 8000).encode() for taps in (first, second))
+    assert subprocess.run([program], input=frames, timeout=300).returncode == 0
 
 
 def test_the_limiter(firmware, solved, sound):
