@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from dpanc.device import Device
 from dpanc.directions import Keep, Sector
 from dpanc.dsp.arrays import Array, frozen_array, require_channels
@@ -84,6 +86,9 @@ class FilterBank:
                 frequencies, noise, desired = (arrays[f"scene.{name}"] for name in _SCENE_ARRAYS)
                 if not noise.shape == desired.shape == (len(frequencies), device.channels + 1, device.channels + 1):
                     raise DeviceError("the scene does not fit the device")
+                if not (np.isfinite(noise).all() and np.isfinite(desired).all() and len(frequencies)):
+                    raise DeviceError("the scene is not finite")
+                frequencies = frozen_array(frequencies, "frequencies", dimensions=(1,))
                 scene = SceneEstimate(frequencies, noise, desired, tuple(map(float, header["noise_directions"])))
             keep = tuple(Sector(start, width) for start, width in header["keep"])
             weight = None if header["weight"] is None else float(header["weight"])

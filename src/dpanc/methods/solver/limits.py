@@ -79,7 +79,8 @@ def _windows(frequencies: Array, region: Array) -> Array:
     lowest = max(inside[0], frequencies[1])
     highest = max(inside[-1] / _THIRD, lowest)
     starts = np.append(0, np.geomspace(lowest, highest, int(np.log2(highest / lowest) * _WINDOWS_PER_OCTAVE) + 2))
-    edges = np.unique(np.searchsorted(frequencies, np.outer(starts, [1 - 1e-9, _THIRD + 1e-9]) + [0, 1e-9]), axis=0)
+    bounds = np.column_stack([starts - 1e-6, starts * _THIRD + 1e-6])
+    edges = np.unique(np.searchsorted(frequencies, bounds), axis=0)
     bins = np.arange(len(frequencies))
     windows = (bins >= edges[:, :1]) & (bins < edges[:, 1:]) & region
     return np.asarray(windows[windows.any(axis=1)], dtype=np.float32)
