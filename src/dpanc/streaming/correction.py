@@ -12,10 +12,11 @@ from dpanc.streaming.ear import TINY, EarAnalyser, EarFrame, power, smoothed
 LARGEST_GAIN = 2.0
 _SECONDS_AFTER, _SECONDS_BEFORE = 0.004, 0.001
 _MOST_TAPS = 256
-_FORGETTING = 0.92  # for each frame that holds evidence: a memory of 0.4 s
+_FORGETTING = 0.96  # for each frame that holds evidence: a memory of 0.8 s
 _FRAMES_PER_FIT = 8
 _BEST_CANCELLATION = 0.01
 _HELPED = 0.6  # of the power with control off; sensor noise is played too, but cancels nothing
+_AUDIBLE = 0.01  # of the mean bin; in a frame that was helped, bins above this hold the noise
 _RIDGE, _RIDGE_SECONDS = 1e-3, 0.0005
 _PRIOR_EVIDENCE = 15.0
 
@@ -24,7 +25,7 @@ class PathCorrection:
     """Finds M, the true secondary path over the described one G, with no probe noise.
 
     A bank made for the path G M̂ that cancels nearly all the sound at the ear has d ≈ −M̂ U, with U = G Y. The ear then
-    hears E = (M − M̂) U, so regressing E + M̂ U on U gives M. Only bins in which control helps are used.
+    hears E = (M − M̂) U, so regressing E + M̂ U on U gives M. Only bins or frames that control helps are used.
     The path is fitted as a sum of copies of the described one, shifted by −1 to 4 ms and cut off at time zero.
 
     Args:
@@ -64,7 +65,10 @@ class PathCorrection:
         heard, played, expected = frame.heard[self._band], frame.played[self._band], frame.expected[self._band]
         cancelled = self._assumed * played
         cancelling, left, expected = map(smoothed, (power(cancelled), power(heard), expected))
-        usable = (cancelling > 0.5 * expected) & (left < _HELPED * expected)
+        usable = left < _HELPED * expected
+        if left.sum() < _HELPED * expected.sum():
+            usable |= expected > _AUDIBLE / len(expected) * expected.sum()
+        usable &= cancelling > 0.5 * expected
         if not usable.any():
             return
         weighted = usable * played.conj() / (left + _BEST_CANCELLATION * cancelling + TINY)
