@@ -78,6 +78,13 @@ def test_swapped_channels_are_not_blamed_on_level_or_timing(solved, takes):
     assert not found.agrees and found.fault is None
 
 
+def test_takes_or_channels_that_are_mixed_up_are_not_blamed_on_the_loudspeaker(solved, takes):
+    off, on = takes[0], controlled(solved, takes[1], factor=0.7)
+    for pair in ((on, off), (np.roll(off, -1, axis=0), np.roll(on, -1, axis=0))):
+        found = verify(solved, *pair, 8000)
+        assert not found.agrees and found.fault is None
+
+
 def test_the_command_at_another_rate(cli, solved, takes, tmp_path):
     solved.save(tmp_path / "bank.npz")
     recordings = {"off": takes[0], "on": controlled(solved, takes[1]), "late": controlled(solved, takes[1], delay=1e-4)}

@@ -64,7 +64,7 @@ def command(
     if found.fault:
         lines.append(f"It acts as if the drive were {found.fault}.")
     elif not found.agrees:
-        lines.append("No error of level or timing explains it: check the channel order, the sources and the limiter.")
+        lines.append("No one fault explains it: check which take is which, the channels, the sources and the limiter.")
     if not found.agrees and len(before.channels) == 1:
         lines.append("A prediction from the scene can be several dB off: record the references too, to be sure.")
     show(asdict(found) | {"agrees": found.agrees, "predicted_from": basis}, "\n".join(lines), as_json=as_json)

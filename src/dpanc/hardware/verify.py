@@ -28,6 +28,7 @@ _BLOCK = 1 << 14
 _DRIVE_FACTORS = np.arange(-100, 101) / 50
 _DELAYS = np.arange(-50, 51) * 1e-5
 _WELL_EXPLAINED_DB = 1.0
+_LEAST_FALL_DB = 3.0
 
 logger = logging.getLogger("dpanc")
 
@@ -222,6 +223,8 @@ def _references_with_control(bank: FilterBank, frequencies: Array, spectra: Arra
 
 def _likely_fault(forecast: _Forecast, frequencies: Array, heard: Array, judged: Array) -> Fault | None:
     """The drive's factor and delay that best fit the third-octaves of `heard` (F,), if any fit them well."""
+    if decibels(forecast.direct.sum(), forecast.after().sum()) < _LEAST_FALL_DB:
+        return None  # not the sound that the bank is for: takes or channels that are mixed up would pass for a fault
     thirds = fractional_octaves(frequencies, per_octave=3)[1]
     thirds = thirds[thirds @ judged].T.astype(float)
     misfits = []
@@ -232,4 +235,7 @@ def _likely_fault(forecast: _Forecast, frequencies: Array, heard: Array, judged:
     if misfits[delay_index][factor_index] > _WELL_EXPLAINED_DB:
         return None
     factor, delay = float(_DRIVE_FACTORS[factor_index]), float(_DELAYS[delay_index])
-    return None if (factor, delay) == (1, 0) else Fault(factor < -0.1, abs(abs(factor) - 1), abs(delay))
+    # To invert a drive that was right makes the noise louder, so a faint inverted one is not evidence enough.
+    if (factor, delay) == (1, 0) or -0.7 < factor < -0.1:
+        return None
+    return Fault(factor < -0.1, abs(abs(factor) - 1), abs(delay))
