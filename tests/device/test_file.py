@@ -88,7 +88,9 @@ def test_one_mat_for_each_microphone_clockwise_out_of_a_sphere(load, tmp_path):
     assert_expected(load(f"sample_rate = 8000\n[responses]\n{shared}\n{tables}"))
 
 
-@pytest.mark.parametrize("field", [GEOMETRY, NUMPY + PICKED], ids=["geometry", "measured"])
+@pytest.mark.parametrize(
+    "field", [GEOMETRY, NUMPY.replace("8000\naz", "16000\naz") + PICKED], ids=["geometry", "measured"]
+)
 @pytest.mark.parametrize("rate", ["", "@16k"])
 def test_latency_and_links_delay_the_paths_that_they_lie_in(load, field, rate):
     paths = "[secondary]\ntaps = [0, 0, 1]\nsample_rate = 8000\n"
@@ -117,6 +119,11 @@ def test_a_preset_at_another_rate_is_the_same_hardware(ring):
     assert (fast.sample_rate, fast.filter_length, files_of("ring6@48000")) == (48_000, 1536, ())
     assert np.array_equal(fast.field.positions, ring.field.positions)
     assert np.allclose(fast.secondary_response(HERTZ), delay(0.06 / 343), atol=1e-3)
+
+
+def test_a_secondary_path_from_a_lower_rate_is_not_taken_for_silent_above_its_top(load):
+    device = load(GEOMETRY + "[secondary]\ntaps = [0, 1]\nsample_rate = 8000", "@44100")
+    assert np.allclose(abs(device.secondary_response(np.linspace(20, 17_000, 99))), 1, atol=0.5)
 
 
 def test_the_rings_feedback_falls_with_distance_and_arrives_later(ring):
@@ -165,6 +172,7 @@ def test_saved_devices_come_back_equal(tmp_path, ring):
         (NUMPY.replace('"direction", ', "") + PICKED, "state its 3 axes"),
         (NUMPY.replace('"az"', '"rad"') + PICKED, "look like radians"),
         (NUMPY.replace('"az"', "[0, 90]") + PICKED, "2 azimuths for 8 sets"),
+        (NUMPY.replace("8000", "16000", 1) + PICKED, "tell nothing above 4000 Hz"),
         (NUMPY + "rows = [0]" + PICKED, "one direction only"),
         (NUMPY + PICKED + "rows = [0, 1]", "different azimuths"),
     ],
@@ -241,6 +249,12 @@ def test_published_heads_hear_the_left_first_on_the_left(load, data, name):
         f"sample_rate = 8000\n[responses]\nfile = '{path}'\n[references]\nchannel = 'left'\n[error]\nchannel = 1"
     )
     assert np.allclose(leads(device, np.array([0.0, 90, 270]))[:, 0], [0, 700e-6, -700e-6], atol=130e-6)
+
+
+def test_a_published_column_serves_as_a_path(load, data):
+    path = data / "paths/earphone_secondary_path_8k.txt"
+    device = load(GEOMETRY + f"[secondary]\nfile = '{path.as_posix()}'\nsample_rate = 8000")
+    assert np.array_equal(device.secondary_path, np.loadtxt(path))
 
 
 def test_published_audio_serves_as_a_path(load, data):

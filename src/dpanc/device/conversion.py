@@ -63,7 +63,12 @@ def causal_responses(taps: Array, from_rate: float, to_rate: int, delays: Array,
 
     Cutting off what rings before time zero would change the response in band. Its effect there is put back by a causal
     correction c that minimises Σ_f v(f) |C(f) − E(f)|², where E is the part cut off and v is small above `top`.
+
+    A path from a lower rate keeps its spectral images. A silent top would let filters play there unchecked.
     """
+    if from_rate < to_rate:
+        factor = math.ceil(to_rate / from_rate)
+        taps, from_rate = np.kron(taps, np.eye(1, factor)[0]), from_rate * factor
     early = max(math.ceil(-delays.min() * to_rate - 1e-6), 0) + lead_needed(from_rate, to_rate, delays)
     whole = resample_responses(taps, from_rate, to_rate, delays + early / to_rate)
     if not early:

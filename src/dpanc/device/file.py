@@ -25,6 +25,7 @@ from dpanc.formats.settings import read_settings
 
 MAX_FITS = 256
 _LARGEST_TAP = 1e12
+_RATE_FOR_ALL_HEARING = 40_000
 _SAMPLED_DEGREES = 2.5
 
 
@@ -161,6 +162,11 @@ def _from_parts(parts: list[Responses], channel_delays: list[float] | None, sett
     parts = _delayed(parts, -min(part.delays.min() for part in parts))
     parts = _delayed(parts, max(conversion.lead_needed(part.sample_rate, rate, part.delays) for part in parts) / rate)
     for part in parts:
+        if part.sample_rate < min(rate, _RATE_FOR_ALL_HEARING):
+            raise DeviceError(
+                f"responses at {part.sample_rate:g} Hz tell nothing above {part.sample_rate / 2:g} Hz, where filters "
+                f"at {rate} Hz could boost sound: use a rate of {part.sample_rate:g} Hz at most, or the original files"
+            )
         _require_convertible(part, rate, settings["band"][1])
     taps = [conversion.resample_responses(part.taps, part.sample_rate, rate, part.delays) for part in parts]
     responses = join_padded(taps, axis=1)
