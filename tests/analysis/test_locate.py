@@ -75,6 +75,14 @@ def test_a_dead_microphone_is_left_out_and_named(ring):
     assert "channel 2 is dead" in found.notes[0]
 
 
+def test_microphones_that_fail_for_a_while_cast_no_false_votes(ring):
+    sound = plane_waves(ring, [123], seconds=2)
+    sound[2, 3328:6656], sound[1:, 9984:13312] = 0, 0
+    found = dpanc.locate(sound, 8000, ring)
+    assert_found(found.azimuths, [123], 0.6)
+    assert found.timeline.argmax(axis=1).tolist() == [123] * 6 + [0] * 2 + [123] * 2
+
+
 def test_a_line_array_owns_up_to_its_mirror_image():
     line = dpanc.Device.from_geometry([[x, 0] for x in (-0.06, -0.02, 0.02, 0.06)], sample_rate=16000)
     found = dpanc.locate(plane_waves(line, [60]), 16000, line)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from numbers import Integral
 
 import numpy as np
@@ -17,6 +18,7 @@ from dpanc.dsp.arrays import Array
 from dpanc.errors import DeviceError, InputError
 
 _STRETCH_FRAMES = 12
+_BATCH_SAMPLES = 1 << 16  # enough to hide NumPy's overhead, and few enough to stay in the cache
 _MOST_ROWS = 512
 
 logger = logging.getLogger("dpanc")
@@ -61,9 +63,11 @@ def locate(
     whole = ballot(device, tuple(range(device.channels)))
     votes, timeline = np.zeros((2, len(whole.responses), CELLS), np.float32), _Timeline()
     hop, frames = whole.frame // 2, max(_STRETCH_FRAMES, 2 * device.channels)
-    for stretch in _stretches(blocks, hop * (frames + 1), hop * (frames // 2 + 1), device.sample_rate):
-        working = tuple(np.flatnonzero(working_channels(np.ptp(stretch, axis=1))).tolist())
-        timeline.add(ballot(device, working).cast(stretch, votes) if len(working) > 1 else np.zeros(CELLS))
+    for batch in _stretches(blocks, hop * (frames + 1), hop * (frames // 2 + 1), device.sample_rate):
+        for channels, stretches in _by_working_channels(batch):
+            no_votes = np.zeros((len(stretches), CELLS))
+            for row in ballot(device, channels).cast(stretches, votes) if len(channels) > 1 else no_votes:
+                timeline.add(row)
     notes = health.notes(device.channel_names)
     for fault in notes:
         logger.warning(fault)
@@ -87,7 +91,7 @@ def locate(
 
 
 def _stretches(blocks: Iterable[Array], length: int, shortest: int, sample_rate: int) -> Iterator[Array]:
-    """The stream cut into pieces of `length`. The last takes what is left, and is at least `shortest`."""
+    """The stream in (S, K, length) batches. The last piece takes what is left, and is at least `shortest`."""
     waiting: list[Array] = []
     held = 0
     for block in blocks:
@@ -98,14 +102,25 @@ def _stretches(blocks: Iterable[Array], length: int, shortest: int, sample_rate:
             continue
         sound = np.concatenate(waiting, axis=1)
         used = (held - shortest) // length * length
-        yield from (sound[:, start : start + length] for start in range(0, used, length))
+        pieces = sound[:, :used].reshape(len(sound), -1, length).swapaxes(0, 1)
+        together = max(_BATCH_SAMPLES // (len(sound) * length), 1)
+        yield from (pieces[first : first + together] for first in range(0, len(pieces), together))
         waiting, held = [sound[:, used:]], held - used
     if held < shortest:
         needed = shortest / sample_rate
         raise InputError(
             f"the recording is too short: {held / sample_rate:.3f} s, where at least {needed:.3f} s is needed"
         )
-    yield np.concatenate(waiting, axis=1)
+    yield np.concatenate(waiting, axis=1)[None]
+
+
+def _by_working_channels(batch: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """The runs of (S, K, n) stretches in which the same channels work."""
+    first = 0
+    for working, run in groupby(working_channels(swing).tolist() for swing in np.ptp(batch, axis=2)):
+        count = len(list(run))
+        yield tuple(np.flatnonzero(working).tolist()), batch[first : first + count]
+        first += count
 
 
 class _Timeline:

@@ -10,12 +10,14 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
 
-from dpanc.analysis.covariance import Covariance, bin_frequencies
+from dpanc.analysis.covariance import band_bins
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.compiled import compiled
-from dpanc.dsp.stacks import diagonal, inverse, product
+from dpanc.dsp.stacks import diagonal, inverse, outer_sum, product
 
 CELLS = 360  # votes are counted to the nearest degree
 _SCAN_STEP = 2
@@ -23,9 +25,6 @@ _FRAME_SECONDS = 0.032
 _BAND = (100.0, 8000.0)
 _PAIR_WORTH = 1.4  # independent samples in two neighbouring bins of a Hann frame
 _TRUSTED_RANGE = 3e-3  # eigenvalues this far below the mean are the array's own errors
-# A Hann window leaks sound into empty bins, where it would vote for a wrong direction. A bound, by pairs of bins:
-_LEAK_REACH = 24
-_LEAKAGE = np.array([0.1 / apart**6 if abs(apart) > 1 else 0 for apart in range(-_LEAK_REACH, _LEAK_REACH + 1)])
 _LARGEST_MISFIT = 0.3
 _LEAST_DEPTH = 0.4  # of a minimum, against the mean misfit of its bin
 _MODEL_ERROR = 0.005
@@ -40,10 +39,16 @@ class Ballot:
     """
 
     def __init__(self, device: Device, channels: tuple[int, ...]) -> None:
-        self._device = replace(device, band=(_BAND[0], min(_BAND[1], 0.45 * device.sample_rate)))
         self.frame = 2 * round(_FRAME_SECONDS * device.sample_rate / 2)
+        self._window = np.hanning(self.frame + 1)[:-1].astype(np.float32)
         self._channels = list(channels)
-        frequencies, known = _pairs(bin_frequencies(self._device, self.frame)) / 2, device.field.directions(1)
+        bins = band_bins(replace(device, band=(_BAND[0], min(_BAND[1], 0.45 * device.sample_rate))), self.frame)
+        pairs = np.arange(bins.start, bins.stop - 1, 2)
+        self._bins = slice(bins.start, bins.start + 2 * len(pairs))
+        # A Hann window leaks sound into empty bins, where it would vote for a wrong direction. This is a bound.
+        apart = np.abs(pairs[:, None] - pairs) / 2
+        self._leakage = np.where(apart > 1, 0.1 / np.maximum(apart, 1) ** 6, 0)
+        frequencies, known = (pairs + 0.5) * device.sample_rate / self.frame, device.field.directions(1)
         responses = device.responses(known, frequencies)[:, self._channels].transpose(2, 0, 1)
         self.responses = np.zeros((len(frequencies), CELLS, len(channels)), np.complex64)
         lengths = np.linalg.norm(responses, axis=2, keepdims=True)
@@ -54,49 +59,64 @@ class Ballot:
         self._scan = np.ascontiguousarray(np.stack([scan.real, scan.imag], axis=1))
         self._unknown = np.asarray(~scan.any(axis=1), np.float32)
 
-    def cast(self, sound: Array, votes: Array) -> Array:
-        """Add the weights that (K, n) `sound` casts, and their squares, to `votes` (2, F, CELLS). Returns (CELLS,)."""
-        covariance, size = Covariance(self._device, self.frame), len(self._channels)
-        covariance.feed(sound[self._channels])
-        matrices = _pairs(covariance.matrices())
-        power = diagonal(matrices).real.mean(axis=0)
-        leaked = np.convolve(power, _LEAKAGE)[_LEAK_REACH:-_LEAK_REACH]
-        matrices *= 1 / (_TRUSTED_RANGE * power + leaked + 1e-9 * power.max() + 1e-300)
+    def cast(self, stretches: Array, votes: Array) -> Array:
+        """Add the weights that (S, K, n) `stretches` cast, and their squares, to `votes` (2, F, CELLS).
+
+        Returns each stretch's weights, (S, CELLS). The stretches' bins lie side by side in one stack of matrices.
+        """
+        size, spectra = len(self._channels), self._spectra(stretches[:, self._channels])
+        matrices = outer_sum(spectra, np.ones(spectra.shape[::2]))
+        power = diagonal(matrices).real.mean(axis=0).reshape(len(stretches), -1)
+        leaked = power @ self._leakage + 1e-9 * power.max(axis=1, keepdims=True)
+        matrices *= 1 / (_TRUSTED_RANGE * power + leaked + 1e-300).ravel()
         diagonal(matrices)[:] += 1
         # The harmonic mean of the eigenvalues is near the noise's, which scatter up to the Marchenko–Pastur edge.
         noise = size / diagonal(inverse(matrices)).real.sum(axis=0)
-        threshold = noise * (1 + np.sqrt(size / (_PAIR_WORTH * covariance.frames))) ** 2
+        threshold = noise * (1 + np.sqrt(size / (_PAIR_WORTH * len(spectra) / 2))) ** 2
         diagonal(matrices)[:] += threshold
         soft = inverse(matrices) * threshold
         squared = product(soft, soft)
         sharper = 3 * squared - 2 * product(squared, soft)  # pushes the eigenvalues towards 0 and 1
-        return _count(sharper, self._scan, self._unknown, votes)
+        return _count(product(sharper, sharper), self._scan, self._unknown, votes)
+
+    def _spectra(self, stretches: Array) -> Array:
+        """(2 × frames, K, S × F) of half-overlapping Hann frames.
+
+        Neighbouring bins count as further frames of one, which halves the work and steadies the estimate.
+        """
+        sound = stretches - stretches.mean(axis=2, keepdims=True)  # an offset would leak upward
+        sound /= np.abs(sound).max(axis=(1, 2), keepdims=True) + np.finfo(sound.dtype).tiny
+        frames = sliding_window_view(sound.astype(np.float32, copy=False), self.frame, axis=2)[:, :, :: self.frame // 2]
+        spectra = fft.rfft(frames * self._window, overwrite_x=True)[..., self._bins]
+        count, channels, frame_count, bins = spectra.shape
+        pairs = spectra.reshape(count, channels, frame_count, bins // 2, 2).transpose(2, 4, 1, 0, 3)
+        return np.ascontiguousarray(pairs).reshape(2 * frame_count, channels, -1)
 
 
 ballot = lru_cache(maxsize=4)(Ballot)
 
 
-def _pairs(values: Array) -> Array:
-    """Neighbouring bins summed in twos, which halves the work and steadies the estimate."""
-    return np.asarray(values[..., :-1:2] + values[..., 1::2])
-
-
 @compiled
-def _count(projectors: Array, scan: Array, unknown: Array, votes: Array) -> Array:
+def _count(squared: Array, scan: Array, unknown: Array, votes: Array) -> Array:
     bins, _, size, count = scan.shape
-    cast = np.zeros(CELLS)
+    stretches = squared.shape[2] // bins
+    cast = np.zeros((stretches, CELLS))
     misfit, real, imag = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
-    for f in range(bins):
+    for index in range(bins * stretches):
+        f, stretch = divmod(index, stretches)
         for a in range(count):
             misfit[a], real[a], imag[a] = unknown[f, a], 0, 0
-        for i in range(size):
-            for j in range(size):
-                m_real, m_imag = np.float32(projectors[i, j, f].real), np.float32(projectors[i, j, f].imag)
+        for i in range(size):  # ‖M a‖² = aᴴ M² a, from one triangle of M²
+            for j in range(i):
+                term = 2 * squared[i, j, stretch * bins + f]
+                m_real, m_imag = np.float32(term.real), np.float32(term.imag)
                 for a in range(count):
                     real[a] += m_real * scan[f, 0, j, a] - m_imag * scan[f, 1, j, a]
                     imag[a] += m_real * scan[f, 1, j, a] + m_imag * scan[f, 0, j, a]
+            own = np.float32(squared[i, i, stretch * bins + f].real)
             for a in range(count):
-                misfit[a] += real[a] * real[a] + imag[a] * imag[a]
+                a_real, a_imag = scan[f, 0, i, a], scan[f, 1, i, a]
+                misfit[a] += a_real * (real[a] + own * a_real) + a_imag * (imag[a] + own * a_imag)
                 real[a], imag[a] = 0, 0
         total = np.float32(0)
         for a in range(count):
@@ -110,7 +130,7 @@ def _count(projectors: Array, scan: Array, unknown: Array, votes: Array) -> Arra
                 cell = round((a + (before - after) / (2 * (before + after))) * _SCAN_STEP) % CELLS
                 width_squared = 2 * _SCAN_STEP**2 * (misfit[a] + _MODEL_ERROR) / (before + after)
                 weight = (1 - misfit[a] / limit) / np.sqrt(1 + width_squared / _VAGUE_DEGREES**2)
-                cast[cell] += weight
+                cast[stretch, cell] += weight
                 votes[0, f, cell] += weight
                 votes[1, f, cell] += weight * weight
     return cast
