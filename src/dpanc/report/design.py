@@ -12,6 +12,8 @@ from dpanc.metrics import EarSpectra, at_ear, predict
 from dpanc.report.figures import banded, direction_figure, frequency_figure, spectrograms
 from dpanc.report.page import Page
 
+_MODELLED = "Predicted from the model of the scene, where a room's reflections count as noise"
+
 
 def design_page(bank: FilterBank, title: str, sound: Array | None = None, *, start: float = 0.0) -> Page:
     """The report on one bank.
@@ -36,7 +38,7 @@ def design_page(bank: FilterBank, title: str, sound: Array | None = None, *, sta
     if sound is not None:
         _add_prediction(page, bank, sound, start)
     if scene:
-        add_frequencies(page, {bank.method: predict(bank.taps, device, scene)}, "Predicted from the model of the scene")
+        add_frequencies(page, {bank.method: predict(bank.taps, device, scene)}, _MODELLED)
     add_directions(page, {"": bank}, noise_directions)
     return page
 
