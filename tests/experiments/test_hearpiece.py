@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from dpanc.experiments.cases import Cases, Layout
-from dpanc.experiments.hearpiece import scores_by_fit
+from dpanc.experiments.hearpiece import scores_by_fit, scores_by_refit
 from dpanc.simulation import Corpus
 
 
@@ -15,3 +15,9 @@ def test_designing_over_all_fits_raises_the_worst(ring):
     assert 7 < first.min() < 9.5
     assert 13 < every.min() < 16
     assert first[0] > every[0]
+
+
+def test_an_unseen_change_at_the_ear_adds_its_own_power_to_the_noise_left(ring):
+    cases = Cases(ring, Corpus.open(), (Layout("one", noise="gaussian", keep=0.0, noise_azimuth=90.0),) * 4)
+    as_told, _, ear_changed, _ = np.mean([10 ** (-scores_by_refit(cases, index)[:, 0] / 10) for index in range(4)], 0)
+    assert -25 < 10 * np.log10(ear_changed - as_told) < -21
