@@ -82,8 +82,11 @@ def test_a_noise_from_the_kept_direction_is_reported(ring, trial):
 
 
 def test_the_drive_never_passes_the_limit(ring, references):
-    drive = dpanc.Controller(ring, 0, limit=0.5).process(100 * references)
-    assert np.abs(drive).max() == 0.5
+    controller = dpanc.Controller(ring, 0, limit=0.5)
+    assert np.abs(controller.process(100 * references)).max() == 0.5
+    assert "its limit" in controller.notes[-1]
+    controller.process(references)
+    assert not controller.notes
 
 
 def test_it_runs_at_another_rate_and_size(trial):

@@ -49,6 +49,17 @@ def test_the_networks_taps_are_corrected_too(scene, trial, gain, delay):
     assert trial(drifted, method="network").nr(4) > trial(scene, method="network").nr(4) - 3
 
 
+@pytest.mark.parametrize("worn", [0, 1])
+def test_of_several_described_fits_the_one_that_is_worn_is_found(ring, scene, exact, trial, worn, caplog):
+    echo = np.pad(ring.secondary_path, (0, 60))
+    fits = np.array([echo, 1.6 * echo + 0.3 * np.roll(echo, 50)])  # further off than the correction reaches
+    either = replace(scene, device=replace(ring, secondary_paths=fits), duration=2)
+    true = replace(ring, secondary_paths=fits[worn, None])
+    assert trial(either, true, observe=False).nr(1.5) < 16
+    assert trial(either, true).nr(1.5) > exact.nr(4) - 3
+    assert not caplog.records
+
+
 @pytest.mark.parametrize("block", [16, 100, 512])
 @pytest.mark.parametrize("inverted_from", [0, 1])
 def test_inverted_polarity_is_muted_within_a_quarter_second(ring, scene, block, inverted_from):

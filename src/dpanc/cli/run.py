@@ -10,7 +10,6 @@ from dpanc.cli.options import (
     DurationOption,
     ErrorChannelOption,
     JsonOption,
-    MethodOption,
     ModelOption,
     StartOption,
     TapsOption,
@@ -38,7 +37,7 @@ def command(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A folder for the report, audio and timeline.")
     ] = None,
-    method: MethodOption = "solver",
+    method: Annotated[str, Option(help="solver, network, fxlms, or module:name of one that tracks.")] = "solver",
     model: ModelOption = None,
     weight: WeightOption = 0.1,
     taps: TapsOption = None,

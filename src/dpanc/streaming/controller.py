@@ -21,6 +21,8 @@ from dpanc.streaming.runtime import Runtime, checked_block, real_samples
 from dpanc.streaming.tracker import DEFAULT_INTERVAL, Tracker
 
 MUTED_NOTE = "control made the ear louder and is muted: check the loudspeaker's polarity, and measure its paths again"
+LIMITED_NOTE = "the drive reached its limit, which costs noise reduction: lower the input gain, or raise the limit"
+_LIMITED_NOTE_SECONDS = 0.25
 _DRIVE, _ERROR = -2, -1
 
 logger = logging.getLogger("dpanc")
@@ -66,7 +68,7 @@ class Controller:
         self._memory = max(2 * self.tracker.hop, 8 * self._analyser.samples) + self._correction.longest_path
         self._tape = np.zeros((device.channels + 2, 3 * self._memory))
         self._origin = -self._memory  # at the tape's first column
-        self._played = self._estimated = self._judged = self._observed = 0
+        self._played = self._estimated = self._judged = self._observed = self._limited_until = 0
         hop, needed = self.tracker.hop, self.tracker.samples_needed
         self._due = max(needed % hop or hop, hop // 4)  # so that the first bank comes as soon as it can
         self._believed_from = 0  # the error microphone has been sound, with no gap, from here to `_observed`
@@ -106,7 +108,8 @@ class Controller:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the user should know now, such as a dead microphone or noise from the kept direction."""
-        return (*self.tracker.notes, *(self.bank.notes if self.bank else ()), *((MUTED_NOTE,) * self.muted))
+        own = (MUTED_NOTE,) * self.muted + (LIMITED_NOTE,) * (self._played < self._limited_until)
+        return (*self.tracker.notes, *(self.bank.notes if self.bank else ()), *own)
 
     def process(self, block: ArrayLike) -> Array:
         """The next (K, n) references, for any n, give the next (n,) samples of the drive."""
@@ -152,8 +155,11 @@ class Controller:
             self._origin, start = self._played - self._memory, self._memory
         stop = start + references.shape[1]
         self._tape[:_DRIVE, start:stop] = references
+        limited = self.runtime.limited_samples
         self.runtime.run(self._tape, start, stop)
         self._played += references.shape[1]
+        if self.runtime.limited_samples > limited:
+            self._limited_until = self._played + round(_LIMITED_NOTE_SECONDS * self.device.sample_rate)
         return self._tape[_DRIVE, start:stop]
 
     def _drive_through(self, path: Array, start: int, stop: int) -> Array:

@@ -26,10 +26,10 @@ class PathCorrection:
 
     A bank made for the path G M̂ that cancels nearly all the sound at the ear has d ≈ −M̂ U, with U = G Y. The ear then
     hears E = (M − M̂) U, so regressing E + M̂ U on U gives M. Only bins or frames that control helps are used.
-    The path is fitted as a sum of copies of the described one, shifted by −1 to 4 ms and cut off at time zero.
+    The path is a sum of copies of the described fit that matches best, shifted by −1 to 4 ms and cut off at time zero.
 
     Args:
-        adopt: offers the method a path to design for, and says whether it will. If not, its taps are filtered by a
+        adopt: offers the method paths to design for, and says whether it will. If not, its taps are filtered by a
             short c with M C ≈ 1 and cut off at time zero, which cannot make up for as much of a delay.
 
     Attributes:
@@ -38,27 +38,26 @@ class PathCorrection:
     """
 
     def __init__(self, device: Device, analyser: EarAnalyser, adopt: Callable[[Array], bool]) -> None:
-        rate, self._secondary, self._adopt, self._band = device.sample_rate, device.secondary_path, adopt, analyser.band
-        after, before = (min(round(seconds * rate), _MOST_TAPS) for seconds in (_SECONDS_AFTER, _SECONDS_BEFORE))
-        self._lags = np.arange(-before, after)
-        self._stiffness = _RIDGE * (1 + (self._lags / (_RIDGE_SECONDS * rate)) ** 2)
-        self.longest_path = len(self._secondary) + after
-        padded = np.pad(self._secondary, (after, before + after))
-        self._copies = np.array([padded[after - lag :][: self.longest_path] for lag in self._lags])
-        frequencies = analyser.frequencies[self._band]
-        responses = frequency_response(self._copies, frequencies, rate)
-        self._delays = np.exp(-2j * np.pi / rate * np.outer(self._lags, frequencies))
-        self._effects = responses * responses[before].conj() / (power(responses[before]) + TINY)
-        self.path, self.gain = self._secondary, 1.0
-        self._assumed, self._filter = np.ones(responses.shape[1], complex), np.ones(1)
-        self._forget()
+        self._paths, self._rate, self._adopt = device.secondary_paths, device.sample_rate, adopt
+        self._band, self._frequencies = analyser.band, analyser.frequencies[analyser.band]
+        after, before = (min(round(seconds * self._rate), _MOST_TAPS) for seconds in (_SECONDS_AFTER, _SECONDS_BEFORE))
+        self._lags, self.longest_path = np.arange(-before, after), len(device.secondary_path) + after
+        self._stiffness = _RIDGE * (1 + (self._lags / (_RIDGE_SECONDS * self._rate)) ** 2)
+        self._delays = np.exp(-2j * np.pi / self._rate * np.outer(self._lags, self._frequencies))
+        self._fits = self._relative(self._paths, 0)
+        self._choose_fit(0)
+        self.restart(1.0)
 
     def restart(self, effect: float) -> None:
-        """Forget the evidence, and take M to be the plain gain `effect`."""
-        self._forget()
-        self.path, self.gain = effect * self._secondary, 1 / effect
-        self._assumed[:] = effect
-        self._filter = np.array([1.0 if self._adopt(self.path) else 1 / effect])
+        """Forget the evidence, and take the true path to be one of the described fits times `effect`."""
+        self._evidence, self._cross = np.zeros_like(self._frequencies), np.zeros_like(self._frequencies, complex)
+        self.path, self.gain, self._frames = effect * self._paths[0], 1 / effect, 0
+        if self._adopt(effect * self._paths):
+            # The least-squares bank for several paths is the exact one for this.
+            self._assumed = effect * power(self._fits).sum(axis=0) / (self._fits.sum(axis=0).conj() + TINY)
+            self._filter = np.ones(1)
+        else:
+            self._assumed, self._filter = np.full_like(self._cross, effect), np.array([1 / effect])
 
     def learn(self, frame: EarFrame) -> None:
         """Take a frame that was played at full gain, with the present correction."""
@@ -81,11 +80,16 @@ class PathCorrection:
         if self._frames < _FRAMES_PER_FIT:
             return
         self._frames = 0
-        shares = self._bounded_fit(self._effects, self._evidence, self._cross, 1 / LARGEST_GAIN, np.inf)
-        self.path, self._assumed, self._filter = shares @ self._copies, shares @ self._effects, np.ones(1)
+        best = int(np.argmin(power(self._fits) @ self._evidence - 2 * (self._fits.conj() @ self._cross).real))
+        if best != self._chosen:
+            self._choose_fit(best)
+        fit = self._fits[best]
+        weights, target = self._evidence * power(fit), self._cross * fit.conj()
+        shares = self._bounded_shares(self._effects, weights, target, 1 / LARGEST_GAIN, np.inf)
+        self.path, self._assumed, self._filter = shares @ self._copies, fit * (shares @ self._effects), np.ones(1)
         if not self._adopt(self.path):
             weights = power(self._cross) / (self._evidence + TINY)
-            self._filter = self._bounded_fit(self._delays, weights, self._cross.conj(), 0, LARGEST_GAIN)
+            self._filter = self._bounded_shares(self._delays, weights, self._cross.conj(), 0, LARGEST_GAIN)
             inverse = self._filter @ self._delays
             self._assumed = inverse.conj() / np.maximum(power(inverse), 1e-3)
         self.gain = 1 / max(float(np.abs(self._assumed).min()), 1 / LARGEST_GAIN)
@@ -96,21 +100,27 @@ class PathCorrection:
             return np.asarray(self._filter[0] * taps)
         return np.array([np.convolve(row, self._filter)[-self._lags[0] :][: len(row)] for row in taps])
 
-    def _forget(self) -> None:
-        self._evidence, self._cross = np.zeros(len(self._assumed)), np.zeros(len(self._assumed), complex)
-        self._frames = 0
+    def _choose_fit(self, index: int) -> None:
+        padded = np.pad(self._paths[index], len(self._lags) * 2)
+        self._copies = np.array([padded[len(self._lags) * 2 - lag :][: self.longest_path] for lag in self._lags])
+        self._chosen, self._effects = index, self._relative(self._copies, -self._lags[0])
 
-    def _bounded_fit(self, basis: Array, weights: Array, weighted_target: Array, least: float, most: float) -> Array:
-        """`_fit` with |H| held within bounds, so that a loudspeaker that is unplugged is not driven ever harder."""
-        shares = self._fit(basis, weights, weighted_target)
+    def _relative(self, paths: Array, reference: int) -> Array:
+        """In-band responses of (S, G) paths, over that of one of them."""
+        responses = frequency_response(paths, self._frequencies, self._rate)
+        return np.asarray(responses * responses[reference].conj() / (power(responses[reference]) + TINY))
+
+    def _bounded_shares(self, basis: Array, weights: Array, weighted_target: Array, least: float, most: float) -> Array:
+        """`_shares` with |H| held within bounds, so that a loudspeaker that is unplugged is not driven ever harder."""
+        shares = self._shares(basis, weights, weighted_target)
         response = shares @ basis
         size = np.abs(response) + TINY
         if least <= size.min() and size.max() <= most:
             return shares
         weights = weights + weights.mean() * ((size < least) | (size > most))
-        return self._fit(basis, weights, weights * response * np.clip(size, least, most) / size)
+        return self._shares(basis, weights, weights * response * np.clip(size, least, most) / size)
 
-    def _fit(self, basis: Array, weights: Array, weighted_target: Array) -> Array:
+    def _shares(self, basis: Array, weights: Array, weighted_target: Array) -> Array:
         """Real shares of (lags, F) responses whose sum H minimises Σ_f weights · |H − target|², near a plain gain."""
         evidence = weights.sum()
         gain = (np.abs(weighted_target).sum() + _PRIOR_EVIDENCE) / (evidence + _PRIOR_EVIDENCE)

@@ -16,7 +16,6 @@ MOST_WINDOWS = 2000
 SETTLING_SECONDS = 0.25
 _EDGE_SECONDS = 0.004
 _MOST_NOTES = 20
-_LIMITED_NOTE = "the drive reached its limit, which costs noise reduction: lower the input gain, or raise the limit"
 _IDLE_NOTE = "There was no bank, so nothing was cancelled: the sound is too short, or silent"
 _ABSENT = 1e-6  # of the mixture's power: a ratio to a sound this faint says nothing
 
@@ -69,7 +68,7 @@ class Timeline:
         self.method = loop.controller.tracker.method.name
         stretch = math.ceil(seconds / WINDOW_SECONDS / MOST_WINDOWS) or 1
         self._samples = stretch * round(WINDOW_SECONDS * self.device.sample_rate)
-        self._clock = self._limited = 0
+        self._clock = 0
         self.windows: list[Window] = []
         self.notes: dict[str, tuple[float, float]] = {}
 
@@ -147,8 +146,7 @@ class Timeline:
         total, noise = spectra[:2], spectra[2:] if played.noise is not None else np.full_like(spectra, np.nan)
         desired = total - noise
         powers = (np.abs(np.vstack([noise, desired[0], desired[1] - desired[0], total])) ** 2).sum(axis=1) / length
-        limited, self._limited = controller.runtime.limited_samples - self._limited, controller.runtime.limited_samples
-        for note in (*controller.notes, *(_LIMITED_NOTE,) * bool(limited)):
+        for note in controller.notes:
             if note in self.notes or len(self.notes) < _MOST_NOTES:
                 first, lasted = self.notes.get(note, (self._clock / rate, 0.0))
                 self.notes[note] = first, lasted + length / rate

@@ -121,7 +121,7 @@ class Tracker:
         return without_howl(self._estimator.bank(self._keep, float(self.weight), self.working))
 
     def adopt_secondary_path(self, path: Array) -> bool:
-        """Have later banks designed for these (G,) taps in place of the device's. False if the method cannot."""
+        """Have later banks designed for (G,) or (S, G) taps in place of the device's. False if the method cannot."""
         self._path = path
         return self._estimator.adopt_secondary_path(path)
 
