@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from dpanc.device.presets import ring
-from dpanc.simulation import Corpus, Room, Scene, render
+from dpanc.simulation import Corpus, Room, Scene
 
 PEER = "pyroomacoustics"
 AZIMUTHS = (0, 97)
@@ -65,22 +65,6 @@ def scenes(bench):
         )
 
 
-def batch(bench, size=64):
-    device, rng = ring(), np.random.default_rng(0)
-    frequencies = np.arange(1281) * 8000 / 4096
-
-    def ours():
-        paths = render.responses(device, rng.uniform(0, 360, (size, 2)), frequencies)
-        sound = render.propagate(render.spectrum(rng.standard_normal((size, 2, 4096), np.float32)), paths)
-        hiss = (rng.random((size, 7, 2 * len(frequencies)), np.float32) - 0.5).view(np.complex64)
-        desired, noise = render.mix(sound[:, 0], sound[:, 1], hiss, snr=rng.uniform(-15, 5, size).astype(np.float32))
-        return render.waveform(desired + noise, 4096)
-
-    bench.call(
-        "A batch of scenes", f"{size} × 0.5 s", ours, PEER, lambda: [peer_scene(device, 0.5) for _ in range(size)]
-    )
-
-
 def corpus(bench, clips=50, draws=1000):
     rng, folder = np.random.default_rng(0), bench.folder / "clips"
     folder.mkdir(exist_ok=True)
@@ -103,7 +87,6 @@ def corpus(bench, clips=50, draws=1000):
 
 def run(bench):
     scenes(bench)
-    batch(bench)
     corpus(bench)
     for name, seconds, room in [("moving source", 60, None), ("moving source in a room", 10, Room())]:
         scene = Scene(ring(), "speech@0", "engine@90,speed=20", duration=seconds, room=room)

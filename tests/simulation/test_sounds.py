@@ -4,7 +4,7 @@ import soundfile
 from scipy import signal, stats
 
 from dpanc.errors import DpancError, InputError
-from dpanc.simulation import SYNTHETIC, Scene, Waveform, as_sound, pool
+from dpanc.simulation import SYNTHETIC, Scene, Waveform, as_sound
 from dpanc.simulation.recorded import without_pauses
 from dpanc.simulation.sound import Tape
 
@@ -68,14 +68,6 @@ def test_long_pauses_are_cut_and_short_ones_kept():
     kept = without_pauses(clip, 8000)
     assert len(kept) == 3 * 1600 + 800
     assert abs(kept.mean()) < 1e-3
-
-
-def test_a_pool_keeps_realizations_to_one_source():
-    rng = np.random.default_rng(0)
-    sound = pool(SYNTHETIC["alarm"], 8000, rng, size=4)
-    pitches = np.array([np.abs(np.fft.rfft(sound.draw(4000, 8000, rng))).argmax(axis=1) for _ in range(40)])
-    assert np.abs(np.diff(pitches)).max() <= 2
-    assert np.ptp(pitches) > 100
 
 
 def chirp(seconds):

@@ -32,7 +32,8 @@ def _plain(value: Any) -> Any:
 @contextmanager
 def notes_once() -> Iterator[Callable[[Iterable[str]], None]]:
     """Give a function that puts notes on standard error, but for those that the library has logged meanwhile."""
-    logger, seen = logging.getLogger("dpanc"), set()
+    logger = logging.getLogger("dpanc")
+    seen: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
         count = len(seen)

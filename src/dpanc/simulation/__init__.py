@@ -3,7 +3,7 @@
 from dpanc.simulation.corpus import Corpus, Recordings
 from dpanc.simulation.hardware import Hardware, Outage
 from dpanc.simulation.layouts import GROUPS, Clip
-from dpanc.simulation.recorded import AudioFile, Waveform, pool
+from dpanc.simulation.recorded import AudioFile, Waveform
 from dpanc.simulation.room import Room
 from dpanc.simulation.scene import Rendering, Scene
 from dpanc.simulation.sound import OneOf, Sound
@@ -29,6 +29,5 @@ __all__ = [
     "Waveform",
     "as_sound",
     "as_source",
-    "pool",
     "tone",
 ]

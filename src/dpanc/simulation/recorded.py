@@ -12,7 +12,7 @@ from dpanc.dsp.arrays import Array, real_array
 from dpanc.dsp.resample import resample, resample_blocks
 from dpanc.errors import FileError, InputError
 from dpanc.formats.audio import Recording
-from dpanc.simulation.sound import FADE_SECONDS, OneOf, Sound, Take, faded, gate
+from dpanc.simulation.sound import FADE_SECONDS, Sound, Take, faded, gate
 
 SHORTEST_SECONDS = 0.04
 _HELD_SECONDS = 30.0  # a file this short is read once, however often it loops
@@ -113,9 +113,3 @@ def without_pauses(samples: Array, sample_rate: int) -> Array:
     runs = np.split(sounding, np.flatnonzero(np.diff(sounding) > _PAUSE_FRAMES) + 1)
     pieces = [frames[run[0] : run[-1] + 1].ravel() for run in runs]
     return np.concatenate([faded(piece - piece.mean(), sample_rate) for piece in pieces])
-
-
-def pool(sound: Sound, sample_rate: int, rng: Generator, *, size: int, seconds: float = 2.0) -> Sound:
-    """`size` sources of a kind, made once. Excerpts of them are several times quicker to draw than new sources."""
-    length = round(seconds * sample_rate)
-    return OneOf([Waveform(sound.draw(length, sample_rate, rng, count=1)[0], sample_rate) for _ in range(size)])

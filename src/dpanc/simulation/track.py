@@ -17,16 +17,7 @@ from dpanc.device import Device, FreeField
 from dpanc.dsp.arrays import Array
 from dpanc.errors import InputError
 from dpanc.simulation.hardware import Hardware
-from dpanc.simulation.render import (
-    SKIRT_SECONDS,
-    energy,
-    passband,
-    plane_waves,
-    propagate,
-    responses,
-    spectrum,
-    waveform,
-)
+from dpanc.simulation.render import SKIRT_SECONDS, energy, passband, plane_waves, propagate, responses
 from dpanc.simulation.room import RINGING, Room
 from dpanc.simulation.sound import FADE_SECONDS, Tape, gate
 from dpanc.simulation.source import Source
@@ -104,7 +95,7 @@ class Stage:
     def echoes(self, room: Room, distance: float, n_fft: int, bins: int, azimuth: float) -> Array:
         """(K + 1, bins) responses of the reflections alone."""
         late = room.reflections(self.device, azimuth, distance, lead=self.lead, tail=self.tail)
-        return np.asarray(spectrum(late, n_fft)[:, :bins] * plane_waves(np.array(self.lead / n_fft), np.arange(bins)))
+        return np.asarray(fft.rfft(late, n_fft)[:, :bins] * plane_waves(np.array(self.lead / n_fft), np.arange(bins)))
 
 
 def track(stage: Stage, source: Source, rng: Generator, *, count: int, direct: bool) -> Iterator[Array | None]:
@@ -117,7 +108,7 @@ def track(stage: Stage, source: Source, rng: Generator, *, count: int, direct: b
     start = round(source.start * rate) if source.start or source.sound.seconds else -before
     stop = min(source.stop * rate, stage.samples + after + stage.n_fft)
     windows = listen = None
-    played = in_band = 0.0
+    played, in_band = np.zeros((2, count))
     for first in range(0, stage.samples, stage.chunk):
         length = min(stage.chunk, stage.samples - first)
         if start >= first + length + after or stop <= first - before:
@@ -128,7 +119,7 @@ def track(stage: Stage, source: Source, rng: Generator, *, count: int, direct: b
             windows = _windows(stage, source, rng, count, first - before, start, stop)
             listen = (_Moving if source.speed else _Still)(stage, source, 1 + (direct and stage.room is not None))
         dry = next(windows)
-        spectra = spectrum(dry, stage.n_fft)[:, : len(stage.gains)] * stage.gains
+        spectra = fft.rfft(dry, stage.n_fft)[:, : len(stage.gains)] * stage.gains
         played, in_band = played + energy(dry), in_band + 2 / stage.n_fft * energy(spectra)
         yield listen(spectra, first - before)[..., before : before + length]
     if not np.all(in_band > _LEAST_IN_BAND * played):
@@ -172,7 +163,7 @@ class _Still:
         self._n_fft = stage.n_fft
 
     def __call__(self, spectra: Array, first: int) -> Array:
-        return np.asarray(waveform(propagate(spectra[:, None], self._paths), self._n_fft))
+        return np.asarray(fft.irfft(propagate(spectra[:, None], self._paths), self._n_fft))
 
 
 class _Moving:
@@ -193,7 +184,7 @@ class _Moving:
     def __call__(self, spectra: Array, first: int) -> Array:
         stage, hop, n_fft = self._stage, self._hop, self._n_fft
         early = hop + first % hop  # frames keep to one grid from chunk to chunk
-        dry = np.pad(waveform(spectra, stage.n_fft), ((0, 0), (early, 2 * hop)))
+        dry = np.pad(fft.irfft(spectra, stage.n_fft), ((0, 0), (early, 2 * hop)))
         frames = sliding_window_view(dry, 2 * hop, axis=-1)[:, ::hop]
         triangle = 1 - np.abs(np.arange(-hop, hop, dtype=np.float32)) / hop
         centres = (first - early + hop * (1 + np.arange(frames.shape[1]))) / stage.device.sample_rate
@@ -206,7 +197,7 @@ class _Moving:
         for at in range(0, frames.shape[1], batch):
             delayed = np.pad(frames[:, at : at + batch] * triangle, ((0, 0), (0, 0), (stage.lead, 0)))
             paths = self._paths(azimuths[at : at + batch])
-            pieces = np.moveaxis(waveform(propagate(spectrum(delayed, n_fft)[:, :, None], paths), n_fft), 1, -2)
+            pieces = np.moveaxis(fft.irfft(propagate(fft.rfft(delayed, n_fft)[:, :, None], paths), n_fft), 1, -2)
             for span in range(spans):
                 piece = pieces[..., span * hop : (span + 1) * hop]
                 heard[..., at + span : at + span + len(paths), : piece.shape[-1]] += piece
