@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from dpanc.simulation import Scene as Scene
     from dpanc.simulation import Source as Source
     from dpanc.streaming.controller import Controller as Controller
+    from dpanc.streaming.loop import ClosedLoop as ClosedLoop
 
 _HOMES = {
+    "ClosedLoop": "streaming.loop",
     "Controller": "streaming.controller",
     "Corpus": "simulation",
     "Device": "device",

@@ -54,7 +54,7 @@ def test_other_rates_do_as_well(ring, rate):
 def test_the_level_does_not_matter(ring, gain):
     sound = dpanc.Scene(ring, "siren@0", "fan@100", duration=0.5).render().references.astype(float)
     first, second = (dpanc.design(sound * scale, 8000, ring, keep=0).taps for scale in (1, gain))
-    assert np.linalg.norm(first - second) < 0.01 * np.linalg.norm(first)
+    assert np.linalg.norm(first - second) < 1e-4 * np.linalg.norm(first)
 
 
 def test_turning_the_scene_turns_the_channels(ring):
@@ -123,6 +123,11 @@ def test_the_error_microphone_helps_in_a_room(ring):
 def test_the_error_microphone_does_no_harm_in_a_long_free_field_recording(ring):
     without, heard = (trial(ring, "speech@0", duration=20, error=error)[1] for error in (False, True))
     assert heard.nr > without.nr - 0.3
+    assert heard.distortion < without.distortion + 1
+
+
+def test_noisy_microphones_are_not_taken_for_a_room(ring):
+    without, heard = (trial(ring, "speech@0", duration=4, sensor_snr=15, error=error)[1] for error in (False, True))
     assert heard.distortion < without.distortion + 1
 
 

@@ -53,7 +53,8 @@ class Projection:
     def __init__(self, covariance: Array, responses: Array, loading: Array | float = 1e-6) -> None:
         self.columns, rows = np.ascontiguousarray(responses.transpose(1, 0, 2)), responses.conj()
         gram = product(rows, self.columns)
-        diagonal(gram)[:] += loading * (diagonal(gram).real + 1e-9)
+        norms = diagonal(gram).real
+        norms += loading * (norms + 1e-9 * norms.max(initial=1e-200))
         self.unmixing = product(inverse(gram), rows)
         self.rejection = product(self.columns, -self.unmixing)
         diagonal(self.rejection)[:] += 1

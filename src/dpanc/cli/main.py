@@ -1,5 +1,6 @@
 """The `dpanc` program. Each command is `command` in the module of its name, which imports the library lazily."""
 
+import io
 import logging
 import sys
 from importlib import import_module
@@ -54,6 +55,8 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. It always ends by raising `SystemExit`."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every console has λ and °
     logger, handler = logging.getLogger("dpanc"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -7,8 +7,9 @@ from dpanc.dsp.arrays import Array
 from dpanc.dsp.compiled import compiled
 from dpanc.dsp.stacks import diagonal, inverse
 
-_PATIENCE = 6  # steps over which progress is judged
+_PATIENCE = 3  # steps over which progress is judged
 _MOST_STEPS = 400
+_REMEMBERED = 48  # directions to which each new one is made conjugate: the first ones, and the last
 
 
 def solve(lags: Array, target: Array, *, constant: float, tolerance: float, start: Array | None = None) -> Array:
@@ -60,10 +61,10 @@ def _spectra(lags: Array, window: Array, roots: Array) -> Array:
 
 
 @compiled
-def _dot(left: Array, right: Array) -> float:
-    total = 0.0
+def _dot(left: Array, right: Array) -> np.float32:
+    total = np.float32(0)
     for i in range(len(left)):
-        total += np.float64(left[i]) * right[i]
+        total += left[i] * right[i]
     return total
 
 
@@ -78,29 +79,33 @@ def _conjugate_gradients(
     constant: float,
     tolerance: float,
 ) -> None:
-    residual, direction = np.zeros(len(taps), np.float32), np.zeros(len(taps), np.float32)
-    costs = np.empty(_MOST_STEPS + 1)
+    residual, costs = np.empty(len(taps), np.float32), np.empty(_MOST_STEPS + 1)
+    directions = np.empty((_REMEMBERED, len(taps)), np.float32)
+    images = np.empty_like(directions)
     moved = negacyclic.convolve(matrix, roots, taps)
     change = _dot(taps, moved) - 2 * _dot(taps, target)
     useful = np.float32(change < 0)  # a start that is worse than zero taps is dropped
-    costs[0], previous = constant + useful * change, 1.0
+    costs[0] = constant + useful * change
     for i in range(len(taps)):
         taps[i] *= useful
         residual[i] = target[i] - useful * moved[i]
     for step in range(_MOST_STEPS):
-        smoothed = negacyclic.convolve(preconditioner, short_roots, residual)
-        alignment = _dot(residual, smoothed)
-        carried, previous = np.float32(alignment / previous), alignment
-        for i in range(len(taps)):
-            direction[i] = smoothed[i] + carried * direction[i]
+        direction = negacyclic.convolve(preconditioner, short_roots, residual)
+        # Rounding brings the first directions back, which would slow the search and make its end erratic.
+        for earlier in range(min(step, _REMEMBERED) - 1, -1, -1):
+            overlap = _dot(direction, images[earlier])
+            for i in range(len(taps)):
+                direction[i] -= overlap * directions[earlier, i]
         moved = negacyclic.convolve(matrix, roots, direction)
-        curvature = _dot(direction, moved)
+        alignment, curvature = _dot(direction, residual), _dot(direction, moved)
         if not (alignment > 0 and curvature > 0):
             return
-        stride = np.float32(alignment / curvature)
+        stride, slot = alignment / curvature, min(step, _REMEMBERED - 1)
         for i in range(len(taps)):
             taps[i] += stride * direction[i]
             residual[i] -= stride * moved[i]
+        for i in range(len(taps)):
+            directions[slot, i], images[slot, i] = direction[i], moved[i] / curvature
         costs[step + 1] = costs[step] - alignment * stride
         if step >= _PATIENCE and costs[step + 1 - _PATIENCE] - costs[step + 1] < tolerance * abs(costs[step + 1]):
             return

@@ -1,6 +1,7 @@
 """Methods by name, and users' own."""
 
 from collections.abc import Callable
+from functools import cache
 from pkgutil import resolve_name
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -29,7 +30,7 @@ def resolve_method(method: MethodLike) -> Method:
     if isinstance(method, str):
         if method not in BUILT_IN and ":" not in method:
             raise InputError(f"there is no method {method!r}: choose from {', '.join(BUILT_IN)}, or give module:name")
-        found = import_object(BUILT_IN.get(method, method))
+        found = _built_in(method) if method in BUILT_IN else import_object(method)
     if isinstance(found, type) and issubclass(found, Method):
         found = found()
     if isinstance(found, Method):
@@ -37,6 +38,11 @@ def resolve_method(method: MethodLike) -> Method:
     if callable(found):
         return _Function(found)
     raise InputError(f"{method!r} is not a method: give a name, a Method, or a function of an Observation")
+
+
+@cache
+def _built_in(name: str) -> Any:
+    return resolve_name(BUILT_IN[name])
 
 
 def import_object(reference: str) -> Any:

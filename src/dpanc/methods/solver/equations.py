@@ -25,7 +25,7 @@ _DRIVE_PENALTY = 1e-3
 _LOOP_PENALTY = 1e-5
 _RIDGE = 1e-6
 _TOLERANCE = 0.002
-_WARM_TOLERANCE = 0.02
+_WARM_TOLERANCE = 0.01
 _MOST_ROUNDS = 12
 _RELAXATION = 0.9  # a raised penalty is taken to this power for the next bank
 

@@ -23,8 +23,10 @@ _LONG_FRAME = 4  # design grids; a room's correlations reach far beyond a short 
 _QUIET_RATIO = 15.0  # desired over noise power, beyond which there is less and less worth cancelling
 _CAUTION = 4.0  # how λ grows with the model's misfit
 _MIXTURE_CAUTION = 1.4  # and with trust in the mixture, which holds the desired sound too
+_CROWD_CAUTION = 0.08  # and with each further noise, whose spectrum is harder to tell from the desired one
 _SENSOR_MARGIN = 0.5  # extra sensor noise that is designed for, to cover what the model gets wrong
 _USUAL_MISFIT = 0.003  # what sensor noise alone leaves
+_FLOOR_MARGIN = 1.3  # on the misfit that the mixture has too, and so cannot mend
 _MOST_FRAMES = 120  # beyond this the mixture's error is the desired sound in it, which no length removes
 _LEAST_TRUST = 0.02
 
@@ -85,10 +87,12 @@ class _SolverEstimator(Estimator):
         trust = self._trust(model, working)
         n_fft = self._mixture.frame if trust else self._equations.grid
         noise, desired = model.noise(n_fft, moving=self._tracking), model.desired(n_fft)
+        directions = model.noise_directions
         loudness = desired[-1, -1].real.sum() / noise[-1, -1].real.sum()
         caution = (1 + (loudness / _QUIET_RATIO) ** 2) * (
             1 + (1 - trust) * _CAUTION * model.misfit + trust * _MIXTURE_CAUTION
         )
+        caution *= 1 + _CROWD_CAUTION * max(len(directions) - 1, 0)
         if trust:
             mixture = self._mixture.matrices()
             scale = diagonal(noise)[:-1][working].real.sum() / diagonal(mixture)[:-1][working].real.sum()
@@ -96,7 +100,7 @@ class _SolverEstimator(Estimator):
         padded = noise.copy()
         diagonal(padded)[:] += (1 - trust) * _SENSOR_MARGIN * model.sensor_noise(n_fft)
         taps = self._equations.solve(padded, desired, weight * caution, n_fft=n_fft, working=working)
-        scene = scene_estimate(device, n_fft, noise, desired, model.noise_directions)
+        scene = scene_estimate(device, n_fft, noise, desired, directions)
         notes = (KEPT_DIRECTION_NOTE,) if model.kept_share > 0.95 else ()
         return FilterBank(taps, device, keep, Solver.name, weight, scene, notes)
 
@@ -106,8 +110,17 @@ class _SolverEstimator(Estimator):
             return 0.0
         misfit = model.misfit if self._tracking else self._ear_misfit(model, working)
         frames = min(self._mixture.frames * self._mixture.frame / self._references.frame, _MOST_FRAMES)
-        evidence = (max(misfit - _USUAL_MISFIT, 0) * frames) ** 2
+        evidence = (max(misfit - _USUAL_MISFIT - _FLOOR_MARGIN * self._unpredictable(working), 0) * frames) ** 2
         return evidence / (1 + evidence) if evidence > _LEAST_TRUST else 0.0
+
+    def _unpredictable(self, working: Array) -> float:
+        """The share of the error microphone's power that no filter predicts, once there are frames enough to tell."""
+        spare = 1 - np.count_nonzero(working) / self._mixture.frames
+        if spare < 0.3:
+            return 0.0
+        heard = self._mixture.matrices()[np.ix_(*[np.append(working, True)] * 2)].copy(order="C")
+        diagonal(heard)[:] += 1e-9 * diagonal(heard).real.max()
+        return float((1 / inverse(heard)[-1, -1].real).sum() / heard[-1, -1].real.sum() / spare)
 
     def _ear_misfit(self, model: SceneModel, working: Array) -> float:
         """The share of the error microphone's power that the model fails to predict from the references."""

@@ -10,7 +10,7 @@ from dpanc.analysis.diffuse import reverberation
 from dpanc.analysis.powers import fit_powers, smoothed
 from dpanc.analysis.steering import steering_table
 from dpanc.device import Device, FreeField
-from dpanc.directions import Keep
+from dpanc.directions import Keep, separation
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.stacks import diagonal, outer_sum
 from dpanc.objective import SceneEstimate
@@ -27,7 +27,8 @@ _SPREAD = 2.0  # degrees that a tracked noise may have moved either way before t
 _MOST_LOOKALIKES = 6
 _NEAR_DISTANCES = (1.0, 2.0)  # metres
 _NEAR_MISFIT = 0.1  # the misfit at which a near talker is protected as much as a far one
-_AUDIBLE_SHARE = 0.003  # of the power at the ear
+_AUDIBLE_SHARE = 0.005  # of the power at the ear
+_ONE_SOURCE = 8.0  # degrees
 
 Sources = Sequence[tuple[float, Array]]  # an azimuth, and a power (F,) for each bin of a frame
 
@@ -96,7 +97,12 @@ class SceneModel:
     def noise_directions(self) -> tuple[float, ...]:
         """Degrees, strongest first."""
         audible = ~self._is_kept & (self._at_ear > _AUDIBLE_SHARE * self._ear_power)
-        return tuple(float(self._azimuths[index]) for index in np.argsort(-self._at_ear) if audible[index])
+        found: list[float] = []
+        for index in np.argsort(-self._at_ear):
+            # A source that moves is fitted as two side by side.
+            if audible[index] and not (found and separation(self._azimuths[index], found).min() < _ONE_SOURCE):
+                found.append(float(self._azimuths[index]))
+        return tuple(found)
 
     def noise(self, n_fft: int, *, moving: bool) -> Array:
         """Cross-spectra (K + 1, K + 1, F) in the band's bins of `n_fft` points, sensor noise included."""
