@@ -137,7 +137,7 @@ def test_an_hour_of_changing_scenes_takes_constant_memory_and_stays_finite(ring)
         for start, kind, speed in zip(range(0, 120, 10), kinds * 2, [0, 0, 20] * 4, strict=True)
     ]
     sound = Scene(ring, "speech@0", noises, duration=120).render().mixture
-    controller = dpanc.Controller(ring, 0, interval=0.128)
+    controller = dpanc.Controller(ring, 0, interval=0.256)
     loop, held, falls = ClosedLoop(controller), [], []
     for lap in range(30):
         controller.keep = 60 * (lap % 6)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -52,7 +53,7 @@ def levels_over_time(seconds: Array, curves: Mapping[str, Curve], muted: Sequenc
         values = np.clip(np.array(curve, dtype=float), -50, 50)
         axes.plot(seconds, values, color=colour, linewidth=1.4, marker="." * (len(seconds) < 8), label=plain(label))
     if any(muted):
-        band = {"transform": axes.get_xaxis_transform(), "step": "pre", "linewidth": 0}
+        band: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "step": "pre", "linewidth": 0}
         axes.fill_between(np.append(0, seconds), 0, [muted[0], *muted], color=NOISE, alpha=0.12, label="Muted", **band)
     axes.axhline(0, color=MUTED, linewidth=0.9)
     axes.set(xlim=(0, seconds[-1]), xlabel="Time (s)", ylabel="dB")

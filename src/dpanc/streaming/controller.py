@@ -90,7 +90,7 @@ class Controller:
     @property
     def secondary_path(self) -> Array:
         """The secondary path as `observe` has found it to be."""
-        return self._correction.path.copy()
+        return np.array(self._correction.path)
 
     @property
     def expected(self) -> Scores | None:

@@ -42,7 +42,7 @@ class Microphones:
     @property
     def notes(self) -> tuple[str, ...]:
         """One line for each microphone that is left out."""
-        return tuple(map(self._note, np.flatnonzero(~self.working)))
+        return tuple(map(self._note, np.flatnonzero(~self.working).tolist()))
 
     def screen(self, references: Array) -> Array:
         """Each channel's peak-to-peak swing in a (K, n) hop of C-ordered float64, or 0 if it failed."""
@@ -62,7 +62,7 @@ class Microphones:
         self._sound_for = np.where(faulty, 0, self._sound_for + samples)
         working = (self.working & ~failed) | (self._sound_for >= self._probation)
         if (working != self.working).any():
-            for channel in np.flatnonzero(self.working & ~working):
+            for channel in np.flatnonzero(self.working & ~working).tolist():
                 logger.warning(self._note(channel))
             self.working = working
 

@@ -66,7 +66,7 @@ def frame_powers(entrants: Sequence[Entrant], corpus: Corpus, task: tuple[Condit
             continue
         change = played.ear - played.noise - sound.desired[-1]
         pairs = [(sound.noise[-1], played.noise), (sound.desired[-1], change), (sound.error, played.ear)]
-        row[:] = np.square(pairs).reshape(3, 2, FRAMES, -1).sum(axis=-1)
+        row[:] = np.square(np.array(pairs)).reshape(3, 2, FRAMES, -1).sum(axis=-1)
     return powers
 
 
