@@ -38,11 +38,16 @@ def cholesky(matrix, target):
 
 
 def dense_from_signals(device, sound):
-    """One product X̃ᵀX̃ and Cholesky. Equation (19) needs a second product, for the desired sound."""
-    played = signal.lfilter(device.secondary_path, 1, sound.references)
-    rows = sliding_window_view(played, device.filter_length, axis=1)[..., ::-1].transpose(1, 0, 2)
-    rows = rows.reshape(len(rows), -1)
-    return cholesky(rows.T @ rows, rows.T @ sound.error[-len(rows) :])
+    """Equation (19) as it is written, given the separated signals."""
+
+    def filtered(part):
+        played = signal.lfilter(device.secondary_path, 1, part[:-1]) / np.linalg.norm(part[-1])
+        rows = sliding_window_view(played, device.filter_length, axis=1)[..., ::-1].transpose(1, 0, 2)
+        return rows.reshape(len(rows), -1)
+
+    noise, desired = filtered(sound.noise), filtered(sound.desired)
+    ear = sound.noise[-1, -len(noise) :] / np.linalg.norm(sound.noise[-1])
+    return cholesky(noise.T @ noise + 0.1 * (desired.T @ desired), noise.T @ ear)
 
 
 def dense_from_spectra(device, sound):
@@ -57,7 +62,7 @@ def dense_from_spectra(device, sound):
 def run(bench):
     def beside_dense(size, device, sounds, **options):
         dense = partial(dense_from_signals, device, sounds[0])
-        bench.call("solver", size, designer(device, sounds, **options), "dense X̃ᵀX̃, Cholesky", dense)
+        bench.call("solver", size, designer(device, sounds, **options), "dense (19), Cholesky", dense)
 
     def beside_real_time(size, device, sound, repeats=1):
         def design():

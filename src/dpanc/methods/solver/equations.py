@@ -20,6 +20,7 @@ LOOP_GAIN_LIMIT = 7.5  # of Σ_k |W_k F_k|; above 8.2, feedback paths that are 1
 
 # Penalties at the start, against a noise of power 1.
 _RISE_PENALTY = 1e-3
+_BELOW_SHARE = 30.0  # of that below the band, where the neighbouring noise is strongest
 _EDGE_SHARE = 0.05  # of that, for a bin that lies outside the band but holds its edge
 _DRIVE_PENALTY = 1e-3
 _LOOP_PENALTY = 1e-5
@@ -49,7 +50,7 @@ class Equations:
         self._device, self.grid = device, design_grid(device)
         self._limits = limits_of(device, self.grid)
         self._field, self._first_penalties, self._loops = _penalty_terms(device)
-        self._speakers: dict[int, Array] = {}
+        self._speakers = {2 * self.grid: self._limits.speakers, self.grid: self._limits.speakers[:, ::2]}
         self._paths = device.secondary_paths
         self._raised = np.ones_like(self._first_penalties)
         self._taps: Array | None = None
@@ -79,6 +80,8 @@ class Equations:
             taps[used] = start = toeplitz.solve(penalised, target, constant=1.0, tolerance=tolerance, start=start)
             if (excess := self._excess(taps)) is None:
                 return taps
+            below = excess[0, : band_bins(self._device, self.grid).start + 1]
+            below[:] = 2 * below.max()  # these few bins move together, and yield slowly
             self._raised *= np.where(excess > 0, np.clip(3 * excess**2, 2, 50), 1)
         while self._excess(taps) is not None:
             taps *= 0.9
@@ -132,6 +135,7 @@ def _penalty_terms(device: Device) -> tuple[Array, Array, Array | None]:
     field, inside = all_round(device, 2 * grid)[..., ::2], band_bins(device, grid)
     ear, heard = field[-1, -1].real, np.einsum("kkf->f", field[:-1, :-1]).real / device.channels
     rise = _RISE_PENALTY / (ear + 0.01 * ear[inside].mean())
+    rise[: inside.start] *= _BELOW_SHARE
     rise[inside] *= _EDGE_SHARE
     rise[in_band(np.fft.rfftfreq(grid, 1 / device.sample_rate), device.band)] = 0
     drive = _DRIVE_PENALTY / 10 ** (device.gain_limit / 10) / (heard + 0.01 * heard.mean())

@@ -25,13 +25,14 @@ class Limits:
 
     Attributes:
         frequencies: hertz of that finer grid.
+        speakers: (S, F) responses of the secondary paths there.
     """
 
     def __init__(self, device: Device, n_fft: int) -> None:
         self.frequencies = frequencies = np.fft.rfftfreq(2 * n_fft, 1 / device.sample_rate)
         field = all_round(device, 2 * n_fft)
         self._between, self._to_ear = field[:-1, :-1].astype(np.complex64), field[:-1, -1:].astype(np.complex64)
-        self._speakers = frequency_response(device.secondary_paths, frequencies, device.sample_rate)
+        self.speakers = frequency_response(device.secondary_paths, frequencies, device.sample_rate)
         ear, heard = field[-1, -1].real, diagonal(field)[:-1].real.mean(axis=0)
         ear = ear + 1e-6 * ear[in_band(frequencies, device.band)].sum() / len(ear)  # an ear may hear nothing at 0 Hz
 
@@ -54,7 +55,7 @@ class Limits:
 
         `speakers` (S, F) replaces the device's secondary paths. The worst of them counts.
         """
-        speakers = self._speakers if speakers is None else speakers
+        speakers = self.speakers if speakers is None else speakers
         filters = self.filters(taps)[None]
         drive = row_products(product(filters, self._between), filters)[0]
         rise = np.abs(speakers) ** 2 * drive + 2 * (speakers * product(filters, self._to_ear)[0]).real
