@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from dpanc.report.style import KEPT, MUTED, NOISE, PALETTE, new_figure, plot_style
 
 
-@plot_style()  # type: ignore[untyped-decorator]
+@plot_style()
 def training_curve(log: Mapping[str, Sequence[float]]) -> Figure:
     """The log's columns against the step, with a dot on the epoch that is kept."""
     figure, best = new_figure(9, 3), int(np.argmin(log["validation_loss"]))

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -75,9 +76,17 @@ def write_model(path: PathLike, graph: onnx.ModelProto, weights: Mapping[str, Ar
             proto.graph.node.insert(0, onnx.helper.make_node("Cast", [stored.name], [name], to=onnx.TensorProto.FLOAT))
         else:
             stored.CopyFrom(onnx.numpy_helper.from_array(values, name))
-    onnx.helper.set_model_props(proto, {METADATA_KEY: json.dumps({"version": FORMAT_VERSION} | record)})
     with written_whole(path) as scratch:
-        scratch.write_bytes(proto.SerializeToString())
+        scratch.write_bytes(with_record(proto, record))
+
+
+def with_record(proto: onnx.ModelProto, record: dict[str, Any]) -> bytes:
+    """A model's bytes, and then its record with their checksum. Protocol buffers that are joined read as one."""
+    del proto.metadata_props[:]
+    content, metadata = bytes(proto.SerializeToString()), onnx.ModelProto()
+    stamps = {"graph_bytes": len(content), "graph_crc32": zlib.crc32(content)}
+    onnx.helper.set_model_props(metadata, {METADATA_KEY: json.dumps({"version": FORMAT_VERSION} | record | stamps)})
+    return content + bytes(metadata.SerializeToString())
 
 
 def read_weights(path: PathLike) -> dict[str, Array]:

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,18 @@ class Learner:
         ).cpu()  # for export: its weights have the names that `weights()` gives
         if recipe.network.tie_time and isinstance(network, PaperNetwork):
             network.tie_time()
-            self.untrained.network.time_is_tied = True  # type: ignore[assignment]
         self._loss = _make(recipe.loss.factory, device, weight, recipe.loss).to(processor)
         self._objective = Objective(device).to(processor)
         self.dtype = torch.bfloat16 if recipe.network.mixed_precision and _has_bfloat16(processor) else torch.float32
         self._optimiser = self._make_optimiser(network)
         self._forward: nn.Module = self.model
+
+    def for_export(self) -> Denormalised:
+        """`untrained`, in the quicker order of operations if time is tied."""
+        model = copy.deepcopy(self.untrained)
+        if isinstance(model.network, PaperNetwork):
+            model.network.time_is_tied = self._recipe.network.tie_time
+        return model
 
     def share_gradients(self) -> None:
         """From now on, average each step over all processes."""
@@ -113,7 +120,8 @@ class Learner:
 
     @torch.no_grad()
     def _check_output(self, examples: Batch) -> None:
-        found = self.model.network.eval()(examples.spectrogram[:2], examples.direction[:2])
+        with _blamed_on(self._recipe.network.factory):
+            found = self.model.network.eval()(examples.spectrogram[:2], examples.direction[:2])
         if found.shape[1:].numel() != self.model.bank_mean.numel():
             raise InputError(
                 f"{self._recipe.network.factory} gives {tuple(found.shape[1:])} for each scene: "
@@ -121,13 +129,18 @@ class Learner:
             )
 
 
-def _make(factory: str, *arguments: Any, **options: Any) -> nn.Module:
+@contextmanager
+def _blamed_on(factory: str) -> Iterator[None]:
     try:
-        made = import_object(factory)(*arguments, **options)
-    except (TypeError, ValueError) as failure:
-        if isinstance(failure, DpancError):
-            raise
+        yield
+    except (TypeError, ValueError, RuntimeError) as failure:
         raise InputError(f"{factory} failed: {failure}; see its arguments in docs/training.md") from failure
+
+
+def _make(factory: str, *arguments: Any, **options: Any) -> nn.Module:
+    make = import_object(factory)
+    with _blamed_on(factory):
+        made = make(*arguments, **options)
     if not isinstance(made, nn.Module):
         raise InputError(f"{factory} must give a torch.nn.Module, not {type(made).__name__}")
     return made
@@ -147,7 +160,7 @@ def _adopt(model: Denormalised, weights: Mapping[str, Array]) -> None:
 def _has_bfloat16(processor: torch.device) -> bool:
     """Whether the hardware has it. Emulated, it is slower than single precision."""
     if processor.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return any(present for name, present in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
 
 

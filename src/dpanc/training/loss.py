@@ -27,7 +27,7 @@ class Objective(nn.Module):
         self.grid = Grid.of(device, n_fft)
         paths = np.vstack([device.secondary_path, device.secondary_paths[1:]])
         responses = frequency_response(paths, self.grid.frequencies, device.sample_rate)
-        self.register_buffer("secondary", torch.tensor(responses).cfloat())
+        self.register_buffer("secondary", torch.tensor(responses, dtype=torch.complex64))
 
     def spectra(self, taps: Tensor) -> Tensor:
         """G W_k at every bin of the grid, from (B, K, L) taps. The device's secondary paths take turns."""
@@ -75,7 +75,7 @@ class Loss(Objective):
         below = outside < self.grid.band.start
         shares = np.where(below, _BELOW_BAND_SHARE / max(below.sum(), 1), 1 / max((~below).sum(), 1))
         self.register_buffer("shares", torch.tensor(shares).float())
-        self.register_buffer("diffuse", torch.tensor(diffuse[outside]).cfloat())
+        self.register_buffer("diffuse", torch.tensor(diffuse[outside], dtype=torch.complex64))
 
     def forward(self, taps: Tensor, batch: Batch) -> Tensor:
         settings, spectra = self.settings, self.spectra(taps)

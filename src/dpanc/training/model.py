@@ -61,7 +61,7 @@ class PaperNetwork(nn.Module):
         rows, moments = (_averages(features.shape[2 + axis], POOLED[axis], features.device) for axis in (0, 1))
         weight = self.decoder.weight
         if self.time_is_tied:  # the same sum in another order, for which ONNX Runtime reads a quarter of the weights
-            moments, weight = moments.mean(1, keepdim=True), weight.unflatten(1, (-1, POOLED[1])).sum(-1)
+            moments, weight = moments.mean(1, keepdim=True), _summed_over_time(weight)
         pooled = (features @ moments).flatten(2) @ torch.kron(rows, torch.eye(moments.shape[1], device=rows.device))
         return nn.functional.linear(pooled.flatten(1), weight, self.decoder.bias)
 
@@ -78,7 +78,11 @@ class _SharedOverTime(nn.Module):
         return (shared / POOLED[1]).repeat_interleave(POOLED[1], dim=1)
 
     def right_inverse(self, weight: Tensor) -> Tensor:
-        return weight.unflatten(1, (-1, POOLED[1])).sum(-1)  # type: ignore[no-any-return,no-untyped-call]
+        return _summed_over_time(weight)
+
+
+def _summed_over_time(weight: Tensor) -> Tensor:
+    return weight.reshape(len(weight), -1, POOLED[1]).sum(-1)
 
 
 class Denormalised(nn.Module):

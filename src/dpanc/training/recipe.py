@@ -120,6 +120,7 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = base | changes
     for table, keys in changes.items():
         if isinstance(keys, dict) and isinstance(base.get(table), dict):
-            fresh = {"options": {}} if table == "network" and "factory" in keys else {}  # they were another network's
-            merged[table] = base[table] | fresh | keys
+            merged[table] = base[table] | keys
+            if table == "network" and "factory" in keys:  # the base's options were for another network
+                merged[table]["options"] = keys.get("options", {})
     return merged

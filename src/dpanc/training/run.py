@@ -73,7 +73,7 @@ class Run:
         first, learner = self._processes.rank == 0, self._new_learner()
         progress = self.files.resume(learner.restore)
         frames = 1 + self._stages[False].length // HOP
-        graph = to_onnx(learner.untrained, frames)  # now, so that a network that cannot be exported wastes no training
+        graph = to_onnx(learner.for_export(), frames)  # now, so that a failure wastes no training
         if progress is None:
             progress = Progress(self._planned_steps(), [], {})
         self._processes.agree(0)

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import array_api_compat.torch as xp
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dpanc.device import Device, MeasuredField
 from dpanc.directions import separation
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.spectra import in_band
 from dpanc.errors import InputError
-from dpanc.methods.network.features import analysis_rate, direction_code, spectrogram
+from dpanc.methods.network.features import HANN, HOP, WINDOW, analysis_rate, direction_code
 from dpanc.simulation.render import propagate, responses, sensor_gains
 from dpanc.simulation.sound import Sound
 from dpanc.training.grid import Grid
@@ -85,8 +85,8 @@ class SceneMaker:
     def __init__(self, stage: Stage, sounds: Mapping[str, Sound], *, count: int, seed: tuple[int, ...]) -> None:
         self._stage, settings, rng = stage, stage.settings, np.random.default_rng(seed)
         self._generator = torch.Generator(stage.processor).manual_seed(int(rng.integers(2**63)))
-        common = {"count": count, "length": stage.length, "recolour_share": settings.recolour_share, "rng": rng}
-        stocks = [draw_stock(mix, sounds, stage.device, **common) for mix in (settings.desired, settings.noise)]
+        draw = partial(draw_stock, count=count, length=stage.length, recolour_share=settings.recolour_share, rng=rng)
+        stocks = [draw(mix, sounds, stage.device) for mix in (settings.desired, settings.noise)]
         self._count = count
         self._observed = stage.tensor(np.concatenate([stock.observed for stock in stocks]))
         self._scored = stage.tensor(np.concatenate([stock.scored for stock in stocks]))
@@ -133,7 +133,7 @@ class SceneMaker:
         paths = stage.scored[azimuths]
         scored = propagate(_at_power(self._scored[sounds].to(paths.dtype), paths[:, :, -1], powers), paths)
         return Batch(
-            _as_channels(spectrogram(mixture, stage.length, xp=xp, fft=torch.fft), dtype),
+            stft_channels(torch.fft.irfft(mixture, stage.length), dtype),
             stage.directions[kept],
             scored[:, 0],
             scored[:, 1:],
@@ -162,8 +162,11 @@ def _at_power(sources: Tensor, to_ear: Tensor, powers: Tensor) -> Tensor:
     return sources * (powers / (_energy(sources * to_ear) + _TINY)).sqrt()[..., None]
 
 
-def _as_channels(spectra: Tensor, dtype: torch.dtype) -> Tensor:
-    """(B, K, T, F) complex to (B, 2K, F, T) real, laid out channels last, which convolves fastest."""
+def stft_channels(sound: Tensor, dtype: torch.dtype) -> Tensor:
+    """The centred Hann STFT of (B, K, N) `sound` at unit RMS: (B, 2K, 129, T). Channels last convolves fastest."""
+    gain = (sound.square().mean((1, 2)) + _TINY).rsqrt()[:, None, None, None]
+    frames = nn.functional.pad(sound, (WINDOW // 2, WINDOW // 2)).unfold(-1, WINDOW, HOP)
+    spectra = torch.fft.rfft(frames * (gain * torch.tensor(HANN, device=sound.device)))
     pair = torch.int32 if dtype.itemsize == 2 else torch.int64  # real and imaginary parts move as one number
     moved = torch.view_as_real(spectra).to(dtype).view(pair)[..., 0].permute(0, 3, 2, 1).contiguous()
     return moved.view(dtype).permute(0, 3, 1, 2)

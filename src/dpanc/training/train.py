@@ -1,6 +1,7 @@
 """Training for one λ or several, and the paper's choice among them."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from dpanc.training.folder import Epoch
 from dpanc.training.recipe import Recipe, load_recipe
 
 MAX_MINUTES = 1e6
+MAX_BANK_TAPS = 65_536  # the output layer then has 17 million weights
 
 
 def train(
@@ -44,8 +46,11 @@ def train(
         raise InputError("a weight λ is given twice: list each once")
     if minutes is not None and not 0 < minutes <= MAX_MINUTES:
         raise InputError(f"the minutes must be above 0 and at most {MAX_MINUTES:,.0f}, not {minutes:g}")
-    if Path(folder).exists() and not Path(folder).is_dir():
-        raise InputError(f"{folder} is a file: name a folder for the models")
+    if (taps := device.channels * device.filter_length) > MAX_BANK_TAPS:
+        raise InputError(f"a network gives at most {MAX_BANK_TAPS:,} taps on all channels, not {taps:,}: lower --taps")
+    nearest = next(filter(os.path.exists, (Path(folder), *Path(folder).absolute().parents)))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{nearest} is not a folder that can be written to: name another one for the models")
     chosen = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     for module in ("torch", "onnx", "onnxscript"):
         import_extra(module, extra="train")

@@ -11,28 +11,27 @@ from dpanc.directions import Keep
 from dpanc.dsp.arrays import Array
 from dpanc.errors import InputError
 from dpanc.methods.base import Estimator
-from dpanc.methods.network.features import (
-    OBSERVATION_SECONDS,
-    analysis_rate,
-    band_spectrum,
-    direction_code,
-    spectrogram,
-)
+from dpanc.methods.network.features import analysis_rate, band_spectrum, direction_code
 from dpanc.methods.network.model_file import TrainedModel
+from dpanc.methods.network.stft import stft_channels
+from dpanc.methods.solver.limits import limits_of
 
 SHORTEST_SECONDS = 0.096
+TRACKING_SECONDS = 0.256  # half a second lags behind a moving noise, and gains little on a still one
 PIECE_SECONDS = 4.0
 PIECES = 8
+_LIMITS_HERTZ = 32  # the limits are checked on a grid twice as fine
+_TOO_LOUD = "the network's bank passed the limit on the drive or on the level outside the band"
 _EMPTY_BAND = 1e-5  # of the peak: rounding error, or the leakage of an offset
 
 
 class NetworkEstimator(Estimator):
-    """A tracking one sees the last half second. Otherwise a long recording is cut into pieces of 4 s, and the bank
+    """A tracking one sees the last 256 ms. Otherwise a long recording is cut into pieces of 4 s, and the bank
     is the mean of the banks for the 8 loudest, weighted by their energy."""
 
     def __init__(self, model_for: Callable[[float], TrainedModel], device: Device, *, tracking: bool) -> None:
         self._model_for, self._device, self._tracking = model_for, device, tracking
-        self._piece = round((OBSERVATION_SECONDS if tracking else PIECE_SECONDS) * device.sample_rate)
+        self._piece = round((TRACKING_SECONDS if tracking else PIECE_SECONDS) * device.sample_rate)
         self._latest: list[Array] = []
         self._held = 0
         self._loudest: list[tuple[float, Array]] = []
@@ -57,9 +56,11 @@ class NetworkEstimator(Estimator):
     def bank(self, keep: Keep, weight: float, working: Array) -> FilterBank:
         device, model = self._device, self._model_for(weight)
         model.require_fits(device)
-        taps, notes = np.zeros((device.channels, device.filter_length)), ()
+        if not device.field.serves(np.array([keep[0].centre]))[0]:
+            device.responses(keep[0].centre, np.array(device.band))  # raises, and names the gap in the measurements
+        taps = np.zeros((device.channels, device.filter_length))
         if working.all():
-            taps = self._mean_taps(model, direction_code(keep[0].centre))
+            taps, notes = _within_limits(self._mean_taps(model, direction_code(keep[0].centre)), device, model)
         elif self._tracking:
             notes = ("the network needs every microphone, so it plays nothing: the solver can go on without one",)
         else:
@@ -86,8 +87,18 @@ class NetworkEstimator(Estimator):
         if np.vdot(spectrum, spectrum).real <= (_EMPTY_BAND * peak * sound.shape[1]) ** 2:
             return np.zeros((device.channels, device.filter_length))
         length = round(sound.shape[1] * analysis_rate(device) / device.sample_rate)
-        spectra = model.spectra(spectrogram(spectrum, length, xp=np, fft=fft), direction)
-        return np.fft.irfft(spectra, device.filter_length)
+        spectra = model.spectra(stft_channels(fft.irfft(spectrum, length)), direction)
+        return np.asarray(fft.irfft(spectra, device.filter_length))
+
+
+def _within_limits(taps: Array, device: Device, model: TrainedModel) -> tuple[Array, tuple[str, ...]]:
+    """Turn down a bank that passes the solver's safety limits. The rise is convex in the gain, and zero at none."""
+    rise, drive = limits_of(device, max(device.filter_length, device.sample_rate // _LIMITS_HERTZ)).excess(taps)
+    if (excess := max(rise.max(initial=0), drive.max() ** 0.5)) <= 1:
+        return taps, ()
+    if not model.guards_level:
+        return taps, (f"{_TOO_LOUD}, as its recipe allows: use it for comparison, not at an ear",)
+    return taps / excess, (f"{_TOO_LOUD}, so it was turned down and cancels less: train it longer for this device",)
 
 
 def _loudness(sound: Array) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class TrainedModel:
         weight: λ.
         recipe: the name of its recipe.
         corpus: a line on the sounds that it was trained on.
+        guards_level: whether its loss held down the level outside the band, which the paper's does not.
         record: all of its metadata; docs/training.md lists the keys.
     """
 
@@ -35,15 +37,17 @@ class TrainedModel:
         self.path = path
         keep_freed_memory()
         try:
-            self._session = open_session(path.read_bytes())
+            self._session = open_session(content := path.read_bytes())
             self.record: dict[str, Any] = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             if (version := self.record["version"]) > FORMAT_VERSION:
                 raise FileError(f"{path} has format version {version}, newer than {FORMAT_VERSION}: upgrade dpanc")
             self.weight = float(self.record["weight"])
             self.recipe, self.corpus = str(self.record["recipe"]["name"]), str(self.record["corpus"])
+            self.guards_level = bool(self.record["recipe"]["loss"]["boost"])
             self._device_name = str(self.record["device"]["name"])
-            if not 0 <= self.weight < math.inf:
-                raise ValueError(self.weight)
+            intact = zlib.crc32(content[: self.record["graph_bytes"]]) == self.record["graph_crc32"]
+            if not (intact and 0 <= self.weight < math.inf):
+                raise self.damaged()
         except FileError:
             raise
         except OSError as failure:
@@ -63,10 +67,8 @@ class TrainedModel:
             )
 
     def spectra(self, spectrogram: Array, direction: Array) -> Array:
-        """The filters' spectra (K, bins), from the STFT (K, T, 129) and [cos θ, sin θ], all in single precision."""
-        channels, frames, bins = spectrogram.shape
-        parts = spectrogram.view(np.float32).reshape(channels, frames, bins, 2).transpose(0, 3, 2, 1)
-        inputs = parts.reshape(1, 2 * channels, bins, frames), direction[None]
+        """The filters' spectra (K, bins), from the STFT (2K, 129, T) and [cos θ, sin θ], both in single precision."""
+        channels, inputs = len(spectrogram) // 2, (spectrogram[None], direction[None])
         try:
             (found,) = self._session.run(None, dict(zip(INPUTS, inputs, strict=True)))
             real, imaginary = found.reshape(channels, 2, self.record["device"]["filter_length"] // 2 + 1).swapaxes(0, 1)
