@@ -153,4 +153,4 @@ def _notes(corpus: Corpus, quick: bool) -> tuple[str, ...]:
         else "The sounds are synthetic, where the paper's are recorded: give --recordings for a fair comparison."
     )
     few = ("This is a quick run: each figure rests on a few cases.",) if quick else ()
-    return (*few, sounds, "The secondary path is a pure delay of 6 cm of air; the paper does not print its own.")
+    return (*few, sounds, "The ring's secondary path is a pure delay of 6 cm of air; the paper does not print its own.")

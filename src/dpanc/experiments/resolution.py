@@ -54,6 +54,10 @@ def run(study: Study, section: Section) -> None:
     rows.append(["Network, λ = 0.1, as published", *_PUBLISHED.values(), PAPER_ORIGIN])
     header = ["Method", *(f"{angle}° apart" for angle in _PUBLISHED), "Training"]
     section.table("fig5_points", header, rows, "NR / distortion, dB.")
+    section.text(
+        "Sound from the kept direction alone may be a quiet scene or a noise behind the talker, and the references "
+        "cannot tell which. The solver and the shipped network leave it alone; the paper's recipe learns to cancel it."
+    )
     section.failures(results)
 
 
