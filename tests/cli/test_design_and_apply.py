@@ -209,7 +209,8 @@ def test_bad_input_gets_one_line_and_changes_no_file(cli, heard, ring, line):
     Path("link.npz").symlink_to("take.wav")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     outcome = cli(*line.split())
-    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (1, "", 1), outcome.err
+    said = [said for said in outcome.err.splitlines() if not said.startswith(("compiling", "Designing:"))]  # progress
+    assert (outcome.code, outcome.out, len(said)) == (1, "", 1), outcome.err
     assert re.search(REFUSALS[line], outcome.err), outcome.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
