@@ -21,7 +21,8 @@ def lead_needed(from_rate: float, to_rate: int, delays: Array) -> int:
 
 def resampled_length(taps: int, from_rate: float, to_rate: int, delays: Array) -> int:
     """How many taps `resample_responses` gives."""
-    return math.ceil((taps / from_rate + delays.max()) * to_rate - 1e-6) + lead_needed(from_rate, to_rate, delays)
+    seconds = taps / from_rate + float(delays.max())
+    return math.ceil(seconds * to_rate - 1e-6) + lead_needed(from_rate, to_rate, delays)
 
 
 def resample_responses(taps: Array, from_rate: float, to_rate: int, delays: Array) -> Array:

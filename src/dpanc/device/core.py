@@ -235,7 +235,7 @@ class Device:
     @classmethod
     def repacked(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> "Device":
         """The inverse of `unpacked`."""
-        parts = settings | arrays
+        parts: dict[str, Any] = settings | arrays
         return cls.from_geometry(**parts, unit="m") if "positions" in arrays else cls.from_responses(**parts)
 
     @cached_property

@@ -48,7 +48,7 @@ class Source(_Drafted):
     decimal: DecimalMark | None = None
     rows: Annotated[list[Index], Field(min_length=1)] | None = None
     channels: Index | str | Annotated[list[Index | str], Field(min_length=1)] | None = Field(
-        None, validation_alias=AliasChoices("channels", "channel")
+        default=None, validation_alias=AliasChoices("channels", "channel")
     )
     delay: Offset | list[Offset] = 0.0
     scale: float | list[float] = 1.0

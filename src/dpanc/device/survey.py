@@ -91,7 +91,7 @@ def _holds_positions(path: Path, decimal: DecimalMark | None) -> bool:
     rows, columns = table.values.shape
     if table.header:
         return rows <= MAX_CHANNELS and any(re.search(r"(?<![a-z])x(?![a-z])", cell.lower()) for cell in table.header)
-    return rows <= MAX_CHANNELS and 2 <= columns <= 4
+    return bool(rows <= MAX_CHANNELS and 2 <= columns <= 4)
 
 
 def _sofa(path: Path) -> Finding:
