@@ -29,15 +29,18 @@ class Powers:
     sensor: Array
 
 
-def fit_powers(covariance: Array, responses: Array, field: Array) -> Powers:
+def fit_powers(covariance: Array, responses: Array, field: Array, *, response_error: float) -> Powers:
     """Fit balanced (K, K, F) covariances R with (S, K, F) `responses` and the (K, K, F) diffuse `field` Γ.
 
     What the sources cannot explain is shared between Γ and I. The sources get the rest, by loaded least squares.
+    `response_error` is the share of the power that wrong responses would leave, which is no sign of diffuse sound.
     """
     size = len(covariance)
     total, unit = diagonal(covariance).real.sum(axis=0) / size, diagonal(field).real.sum(axis=0) / size + _TINY
     if len(responses) < size:
-        diffuse, sensor = _share_remainder(covariance, Projection(covariance, responses), field, total, unit)
+        split = Projection(covariance, responses)
+        belief = max(1 - response_error * size * total.sum() / (split.left.sum() + _TINY), 0)
+        diffuse, sensor = _share_remainder(covariance, split, field, total, unit, belief)
     else:
         diffuse, sensor = _USUAL_HISS * total / unit, np.full(len(total), _USUAL_HISS)
     loading = _LOADING + _LOADING_BY_DIFFUSE * float(diffuse @ unit) / len(unit)
@@ -48,7 +51,7 @@ def fit_powers(covariance: Array, responses: Array, field: Array) -> Powers:
 
 
 def _share_remainder(
-    covariance: Array, split: Projection, field: Array, total: Array, unit: Array
+    covariance: Array, split: Projection, field: Array, total: Array, unit: Array, belief: float
 ) -> tuple[Array, Array]:
     """Least squares for P R P ≈ diffuse P Γ P + sensor P, pooled over neighbouring bins by their precision."""
     free = diagonal(split.rejection).real.sum(axis=0)
@@ -65,7 +68,7 @@ def _share_remainder(
     contrast = np.maximum(energy - overlap**2 / free, 0) + _HISS_PRIOR * overlap**2 / free
     precision = total / (left + _LEAKAGE * total + 1e-9) ** 2
     evidence, certainty = smoothed(precision * np.array([evidence, contrast * total]), _DIFFUSE_REACH)
-    ratio = (evidence - _DOUBT * np.sqrt(certainty)) / (certainty + _TINY)
+    ratio = belief * (evidence - _DOUBT * np.sqrt(certainty)) / (certainty + _TINY)
     diffuse = total * np.minimum(np.maximum(ratio, 0), 1 / unit)
     return diffuse, np.maximum(np.maximum(left - diffuse * overlap, 0.1 * left) / free, _QUIETEST_HISS)
 

@@ -24,6 +24,7 @@ _DESIRED_PRIOR = 0.85  # share that is flat at the ear, so that a talker who pau
 _SHIELDING_POWER = 1.3  # above 1, that share leans to where an earpiece shields the ear and errors count most
 _SPECTRUM_REACH = 3  # bins
 _SPREAD = 2.0  # degrees that a tracked noise may have moved either way before the next bank
+_REFIT_ERROR = 0.002  # a measured device never sits quite as it did when it was measured
 _MOST_LOOKALIKES = 6
 _NEAR_DISTANCES = (1.0, 2.0)  # metres
 _NEAR_MISFIT = 0.1  # the misfit at which a near talker is protected as much as a far one
@@ -79,7 +80,9 @@ class SceneModel:
         responses, field = device.responses(self._azimuths, self._frequencies), reverberation(device, self._frame)
         self._known = dict(zip(self._azimuths, responses, strict=True))
         heard_field = field[used[:, None], used] * (scale[:, None] * scale)
-        self._powers = fit_powers(covariance, np.ascontiguousarray(responses[:, used] * scale), heard_field)
+        heard = np.ascontiguousarray(responses[:, used] * scale)
+        error = 0.0 if isinstance(device.field, FreeField) else _REFIT_ERROR
+        self._powers = fit_powers(covariance, heard, heard_field, response_error=error)
         self._spectra = smoothed(self._powers.sources, _SPECTRUM_REACH)
         self._rest = smoothed(np.array([self._powers.diffuse, self._powers.sensor]), _SPECTRUM_REACH)
 
