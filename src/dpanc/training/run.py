@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from dpanc.device import Device
+from dpanc.dsp.arrays import Array
 from dpanc.methods.network import TrainedModel, load_model
 from dpanc.methods.network.features import HOP, OBSERVATION_SECONDS
 from dpanc.methods.network.fingerprint import fingerprint
@@ -53,7 +54,7 @@ class Run:
     def __init__(self, job: Job, folder: Path, processes: Processes, on_epoch: Callable[[Epoch], None]) -> None:
         self._job, self._recipe, self._processes, self._on_epoch = job, job.recipe, processes, on_epoch
         self._sounds, self._validation_sounds = split_sounds(job.corpus)
-        self._start = None if job.init is None else read_weights(job.init)
+        self._start = None if job.init is None else _starting_weights(job.init, job.device)
         identity = {
             "device": _digest(repr(fingerprint(job.device) | {"name": "", "gain": job.device.gain_limit}).encode()),
             "weight": job.weight,
@@ -192,6 +193,12 @@ class Run:
     def _validation_scenes(self) -> SceneMaker:
         count = min(self._recipe.validation_scenes, 2 * _STOCK)
         return SceneMaker(self._stages[False], self._validation_sounds, count=count, seed=(0, _VALIDATION_STREAM))
+
+
+def _starting_weights(path: Path, device: Device) -> dict[str, Array]:
+    """Another device's banks may be of quite another size, so their mean and scale are left behind."""
+    weights, same = read_weights(path), load_model(path).fits(device)
+    return {name: values for name, values in weights.items() if same or name.startswith("network.")}
 
 
 def _seconds(work: Callable[[], object], at_least: float = _TIMED_SECONDS) -> float:

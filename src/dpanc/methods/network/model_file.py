@@ -58,8 +58,12 @@ class TrainedModel:
     def damaged(self) -> FileError:
         return FileError(f"{self.path} is damaged or was not made by dpanc train: copy or train it again")
 
-    def require_fits(self, device: Device) -> None:
+    def fits(self, device: Device) -> bool:
         """A model fits a device when rate, channels, taps, band and responses agree."""
+        return _difference(self, device) is None
+
+    def require_fits(self, device: Device) -> None:
+        """Refuse a device that the model does not fit, and say why."""
         if found := _difference(self, device):
             raise DeviceError(
                 f"model {self.path.name} was trained for {self._device_name!r} and does not fit {device.name!r} "
