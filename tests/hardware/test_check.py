@@ -108,6 +108,14 @@ def test_a_swap_that_its_mirror_image_explains_as_well_is_given_with_it(ring, so
     assert "; or else" in found.findings(ring)[0]
 
 
+def test_swaps_that_the_sound_cannot_show_are_not_ruled_out(ring, sound):
+    sideways = Scene(ring, desired="pink@90", duration=1).render(0).references
+    found = check_wiring(sideways[[0, 2, 1, 3, 4, 5]], 8000, ring)
+    assert found.undecided == ((0, 3), (1, 2), (4, 5))
+    assert "channel 1 and channel 2" in found.caveats(ring)[0]
+    assert check_wiring(sound.references, 8000, ring).caveats(ring) == []
+
+
 def test_a_microphone_that_only_hisses_is_dead_and_the_error_microphone_is_checked_too(ring, sound):
     heard = sound.references.copy()
     heard[4] = np.random.default_rng(0).normal(0, heard.std(), heard.shape[1])

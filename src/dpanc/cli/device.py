@@ -129,10 +129,11 @@ def check(
     with progress("Checking", 1) as advance:
         found = check_device(ear, keep=keep or 0.0, weight=weight, latency=latency and latency * 1e-6, advance=advance)
     findings = likely_mistakes(found) + (wiring.findings(ear) if wiring else [])
+    caveats = wiring.caveats(ear) if wiring else []
     if report:
         from dpanc.hardware.check_page import check_page
 
-        check_page(found, findings).save(report)
+        check_page(found, findings + caveats).save(report)
     result = {
         "device": ear.name,
         "azimuths": found.azimuths,
@@ -147,5 +148,5 @@ def check(
     parts = [f"{caption}\n{table(header, rows)}" for caption, header, rows in tables(found)]
     parts.append("\n".join(f"{label}: {value}" for label, value in headline(found).items()))
     nothing = "No likely mistake was found" + ", and no dead, swapped or inverted channel" * bool(wiring) + "."
-    parts.append("\n".join(f"! {finding}" for finding in findings) or nothing)
+    parts.append("\n".join([*([f"! {finding}" for finding in findings] or [nothing]), *caveats]))
     show(result, "\n\n".join(parts), as_json=as_json)

@@ -51,12 +51,14 @@ class Wiring:
 
     Attributes:
         rivals: other faults that explain the recording as well, as a mirror image does in a symmetric array.
+        undecided: pairs whose swap would fit about as well, so that this recording cannot rule it out.
         misfit: the share of the coherence that no mix of directions explains, with the faults undone.
     """
 
     dead: tuple[int, ...]
     faults: Faults
     rivals: tuple[Faults, ...]
+    undecided: tuple[tuple[int, int], ...]
     clipped: tuple[int, ...]
     misfit: float
 
@@ -75,6 +77,13 @@ class Wiring:
                 "a metre or two away, and check the order of the channels."
             )
         return lines
+
+    def caveats(self, device: Device) -> list[str]:
+        """A line on what the recording cannot show, if there is such a thing."""
+        names = (*device.channel_names, "the error microphone")
+        pairs = ", or of ".join(f"{names[first]} and {names[second]}" for first, second in self.undecided[:6])
+        pairs += ", or of others" * (len(self.undecided) > 6)
+        return [f"This recording would not show a swap of {pairs}. Sound from another direction may."] * bool(pairs)
 
 
 def check_wiring(
@@ -102,10 +111,17 @@ def check_wiring(
     related = ~_only_hiss(coherence, covariance.frames)
     live = live[related]
     responses = device.responses(device.field.directions(_STEP), covariance.frequencies[bins])[:, live]
-    explanations, misfit = _search(_Fit(coherence[np.ix_(related, related)], responses)) if len(live) > 1 else ([()], 0)
+    explanations: list[Changes] = [()]
+    undecided, misfit = [], 0.0
+    if len(live) > 1:
+        fit = _Fit(coherence[np.ix_(related, related)], responses)
+        explanations, misfit = _search(fit)
+        undecided = [
+            (int(live[first]), int(live[second])) for first, second in _undecided(fit, explanations[0], misfit)
+        ]
     best, *rivals = (_faults(changes, live) for changes in explanations)
-    dead = np.setdiff1d(np.arange(len(working)), live)
-    return Wiring(tuple(dead.tolist()), best, tuple(rivals), tuple(np.flatnonzero(health.clipped).tolist()), misfit)
+    dead, clipped = np.setdiff1d(np.arange(len(working)), live).tolist(), np.flatnonzero(health.clipped).tolist()
+    return Wiring(tuple(dead), best, tuple(rivals), tuple(undecided), tuple(clipped), misfit)
 
 
 def _coherence(matrices: Array) -> Array:
@@ -145,6 +161,13 @@ def _search(fit: "_Fit") -> tuple[list[Changes], float]:
     if (misfit := fit.misfit(ranked[0])) > _POOR_FIT or costs[ranked[0]] > _CONVINCING * costs[()]:
         return [()], as_wired
     return [changes for changes in ranked[:4] if costs[changes] < _AS_GOOD * costs[ranked[0]]], misfit
+
+
+def _undecided(fit: "_Fit", best: Changes, misfit: float) -> list[tuple[int, int]]:
+    """The swaps that, on top of the `best` changes, would have been too slight for the search to report."""
+    pairs = combinations(range(fit.channels), 2)
+    bound = (misfit + _FLOOR) * _COST_OF_A_CHANGE / _CONVINCING - _FLOOR
+    return [pair for pair in pairs if fit.misfit((*best, pair)) < bound]
 
 
 def _faults(changes: Changes, live: Array) -> Faults:
