@@ -122,6 +122,7 @@ def track(stage: Stage, source: Source, rng: Generator, *, count: int, direct: b
         spectra = fft.rfft(dry, stage.n_fft)[:, : len(stage.gains)] * stage.gains
         played, in_band = played + energy(dry), in_band + 2 / stage.n_fft * energy(spectra)
         yield listen(spectra, first - before)[..., before : before + length]
+        del dry, spectra  # or a source that has stopped would hold its last stretch until the scene ends
     if not np.all(in_band > _LEAST_IN_BAND * played):
         low, high = stage.band
         raise InputError(f"{source} has no sound between {low:g} and {high:g} Hz while it plays: use another sound")
