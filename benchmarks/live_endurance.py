@@ -20,7 +20,7 @@ from dpanc.simulation import Scene
 
 # By its path, since some packages install a `tests` of their own.
 RIG = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests" / "hardware" / "jack_rig.py")))
-RATE, PERIOD = 48_000, 2048
+RATE = 48_000
 CPU_BUDGET = 0.25
 
 
@@ -39,13 +39,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.live_endurance", description=__doc__)
     parser.add_argument("devices", nargs="*", default=["ring6", "ring6@48000"])
     parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--period", type=int, default=2048, help="samples in each of the server's cycles")
     arguments = parser.parse_args()
     scene = Scene(Device.load(f"ring6@{RATE}"), desired="speech@0", noise=["engine@100", "fan@230"], duration=20)
     played, passed = scene.render(0).references, True
     print(
         "| Device | Seconds | Dropouts | Samples out of place | Frames | Share of a core |\n|---|--:|--:|--:|--:|--:|"
     )
-    with tempfile.TemporaryDirectory() as scratch, RIG.jack_server(RATE, PERIOD, Path(scratch)) as server:
+    with tempfile.TemporaryDirectory() as scratch, RIG.jack_server(RATE, arguments.period, Path(scratch)) as server:
         server.add_microphones(played)
         sessions = []
         for index, device in enumerate(arguments.devices):
@@ -61,7 +62,7 @@ def main() -> None:
             cells = [device, f"{tally['seconds']:.0f}", tally["dropouts"], wrong, whole, f"{tally['cpu_share']:.1%}"]
             print("|", " | ".join(map(str, cells)), "|")
             passed &= not (tally["dropouts"] or wrong) and whole == tally["banks"] and tally["cpu_share"] < CPU_BUDGET
-    raise SystemExit(0 if passed else "a block or a frame was lost, or a session took over a quarter of a core")
+    raise SystemExit(0 if passed else "there was a dropout or a loss, or a session took over a quarter of a core")
 
 
 if __name__ == "__main__":
