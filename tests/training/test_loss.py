@@ -5,9 +5,11 @@ import pytest
 import torch
 from scipy import signal
 
+import dpanc
 from dpanc.simulation import Corpus
 from dpanc.training import load_recipe
 from dpanc.training.grid import Grid
+from dpanc.training.learner import Learner
 from dpanc.training.loss import Loss
 from dpanc.training.scenes import Batch, SceneMaker, Stage
 from dpanc.training.sounds import split_sounds
@@ -90,6 +92,15 @@ def test_scenes_keep_to_the_recipe(ring):
         for part in (noise, desired)
     ]
     assert beams[0] > 1.2 * beams[1]
+
+
+def test_a_slow_device_with_no_bins_outside_its_band_takes_finite_steps(tiny):
+    settings = {"secondary_path": [[0, 1], [0, 0.8]], "sample_rate": 2000, "band": (0, 1000)}
+    device = dpanc.Device.from_geometry([[0.1, 0], [0, 0.1]], **settings)
+    batch = scenes_of(device, tiny())
+    learner = Learner(device, WEIGHT, tiny(), batch)
+    losses = [learner.step(batch, index, 5) for index in range(5)]
+    assert losses[-1] < losses[0]
 
 
 def test_the_loss_scores_another_realization_than_the_network_sees(ring):

@@ -209,7 +209,7 @@ def test_two_processes_under_torchrun_see_different_scenes(outside, tiny_file, t
     assert done.returncode == 0, done.stderr
     first, second = (set((tmp_path / f"rank{rank}").read_text().split()) for rank in (0, 1))
     assert len(first) == len(second) == 6 and not first & second
-    assert json.loads(done.out)["representative"] == "runs/ring6/weight-0.1.onnx"
+    assert json.loads(done.stdout)["representative"] == "runs/ring6/weight-0.1.onnx"
     assert load_model(tmp_path / "runs/ring6/weight-0.1.onnx").record["run"]["processes"] == 2
 
 

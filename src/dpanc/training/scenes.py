@@ -64,7 +64,7 @@ class Stage:
         apart = separation(azimuths[:, None], azimuths) >= settings.separation - 1e-6
         if not apart.any():
             raise InputError(f"the device has no two azimuths {settings.separation:g}° apart: lower scenes.separation")
-        self.length = round(seconds * rate)
+        self.length = max(round(seconds * rate), WINDOW)  # with under five frames, bfloat16 convolutions give NaN
         hertz = np.arange(self.length // 2 + 1) * rate / self.length
         hertz = hertz[hertz <= device.band[1]]
         self.pairs = self.tensor(apart.astype(np.float32))
