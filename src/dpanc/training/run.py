@@ -71,12 +71,12 @@ class Run:
         if done := self.files.finished():
             logger.info("λ = %g is already trained: %s", self._job.weight, self.files.model)
             return done
-        first, learner = self._processes.rank == 0, self._new_learner()
+        began, first, learner = time.perf_counter(), self._processes.rank == 0, self._new_learner()
         progress = self.files.resume(learner.restore)
         frames = 1 + self._stages[False].length // HOP
         graph = to_onnx(learner.for_export(), frames)  # now, so that a failure wastes no training
         if progress is None:
-            progress = Progress(self._planned_steps(), [], {})
+            progress = Progress(self._planned_steps(began), [], {})
         self._processes.agree(0)
         if self._processes.count > 1:
             learner.share_gradients()
@@ -140,12 +140,12 @@ class Run:
         nr, distortion = (float((row[counted] if counted.any() else row).mean()) for row in decibels)
         return float(loss.mean()), nr, distortion
 
-    def _planned_steps(self) -> int:
-        """The recipe's steps, or as many as a few timed ones say will fit."""
+    def _planned_steps(self, began: float) -> int:
+        """The recipe's steps, or as many as a few timed ones say will fit in the minutes since `began`."""
         recipe, minutes = self._recipe, self._job.minutes
         if minutes is None:
             return recipe.steps
-        began, learner, per_step = time.perf_counter(), self._new_learner(), 0.0
+        learner, per_step = self._new_learner(), 0.0
         for short, stage in self._stages.items():
             scenes = SceneMaker(stage, self._sounds, count=recipe.batch, seed=(recipe.seed, _EXAMPLE_STREAM))
             share = recipe.scenes.short_share if short else 1 - recipe.scenes.short_share
