@@ -6,8 +6,9 @@ from scipy.signal import stft
 
 import dpanc
 from dpanc.directions import separation
-from dpanc.formats.audio import read_audio
 from dpanc.simulation import Scene
+
+from ..audio_files import read_audio
 
 SQUARE = 0.02285 * np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
 

@@ -10,8 +10,10 @@ import soundfile
 from scipy.signal import resample_poly
 
 import dpanc
-from dpanc.formats.audio import read_audio, write_audio
+from dpanc.formats.audio import write_audio
 from dpanc.simulation import Scene
+
+from ..audio_files import read_audio
 
 RING = ["--device", "ring6", "--keep", "0"]
 

@@ -10,9 +10,14 @@ from scipy.io import wavfile
 
 from dpanc import DpancError
 from dpanc.formats import audio
-from dpanc.formats.audio import audio_writer, open_recording, read_audio, write_audio
+from dpanc.formats.audio import audio_writer, open_recording, write_audio
 
 SOUND = np.random.default_rng(0).uniform(-0.9, 0.9, (3, 1000)).astype(np.float32)
+
+
+def read_audio(path, **part):
+    recording = open_recording(path, **part)
+    return recording.read(), recording.sample_rate
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,13 @@ from scipy.special import j0
 import dpanc
 from dpanc import Device
 from dpanc.device.presets import ring as make_ring
-from dpanc.formats.audio import read_audio, write_audio
+from dpanc.formats.audio import write_audio
 from dpanc.hardware.check import check_device, leads, separability
 from dpanc.hardware.check_mistakes import likely_mistakes
 from dpanc.hardware.check_wiring import Faults, check_wiring
 from dpanc.simulation import Scene
+
+from ..audio_files import read_audio
 
 AZIMUTHS = np.arange(0, 360, 15.0)
 

@@ -8,10 +8,10 @@ import pytest
 
 from dpanc import FilterBank, score
 from dpanc.dsp.spectra import frequency_response
-from dpanc.formats.audio import read_audio
 from dpanc.hardware.frames import decode_frames, frame_size
 from dpanc.simulation import Scene
 
+from ..audio_files import read_audio
 from .c_rig import Firmware
 from .jack_rig import PATIENCE, find_start, jack_server
 

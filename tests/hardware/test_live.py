@@ -16,11 +16,12 @@ import pytest
 import dpanc
 from dpanc.cli.live_view import panel
 from dpanc.dsp.resample import resample
-from dpanc.formats.audio import read_audio
 from dpanc.hardware.frames import decode_frames
 from dpanc.hardware.live import ESTIMATION_SHARE, Live
 from dpanc.hardware.publish import Publisher, publishing
 from dpanc.streaming.tracker import Tracker
+
+from ..audio_files import read_audio
 
 LIVE = ("live", "--device", "ring6", "--keep", 0)
 

@@ -7,9 +7,11 @@ from scipy import signal
 from dpanc import Device
 from dpanc.dsp.spectra import decibels, frequency_response
 from dpanc.errors import InputError
-from dpanc.formats.audio import read_audio, write_audio
+from dpanc.formats.audio import write_audio
 from dpanc.hardware import soundcard
 from dpanc.hardware.measure import deconvolve, exponential_sweep
+
+from ..audio_files import read_audio
 
 RATE = 16_000
 SWEEP = exponential_sweep(RATE, 2)

@@ -7,10 +7,12 @@ import pytest
 
 import dpanc
 from dpanc.cli.run import _parse_changes
-from dpanc.formats.audio import read_audio, write_audio
+from dpanc.formats.audio import write_audio
 from dpanc.simulation import Scene
 from dpanc.streaming.loop import ClosedLoop
 from dpanc.streaming.timeline import Timeline
+
+from ..audio_files import read_audio
 
 SCENE = """
 device = "ring6"

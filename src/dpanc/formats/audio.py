@@ -106,14 +106,6 @@ def open_recording(
     return Recording(Path(path), rate, picked, first, samples, container in ("OGG", "MP3"))
 
 
-def read_audio(
-    path: PathLike, *, channels: Sequence[int] | None = None, start: float = 0.0, duration: float | None = None
-) -> tuple[Array, int]:
-    """(channel, time) float64 samples and their rate. Arguments are those of `open_recording`."""
-    recording = open_recording(path, channels=channels, start=start, duration=duration)
-    return recording.read(), recording.sample_rate
-
-
 @contextmanager
 def _reading(path: PathLike) -> Iterator[soundfile.SoundFile]:
     try:
