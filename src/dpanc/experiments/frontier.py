@@ -36,12 +36,13 @@ def run(study: Study, section: Section) -> None:
     rows = []
     for entrant in swept:
         printed = _PUBLISHED.get(entrant.weight) if entrant in study.networks else None
-        lead = margin(results, entrant, ssanc).interval
+        lead = margin(results, entrant, ssanc)
+        above = [lead.mean, lead.low, lead.high] if lead.cases else [None] * 3
         published = printed and "{:.1f} / {:.1f}".format(*printed)
-        rows.append([entrant.label, *_point(results, entrant), published, lead, entrant.origin])
+        rows.append([entrant.label, *_point(results, entrant), published, *above, entrant.origin])
     section.table(
         "fig4_margins",
-        ["Method", "NR", "Distortion", "Published", "NR above SSANC (95 % interval)", "Training"],
+        ["Method", "NR", "Distortion", "Published", "NR above SSANC", "95 % from", "to", "Training"],
         rows,
         "In dB. SSANC's frontier is read at the same mean distortion, by straight lines between its points; "
         "a dash marks a distortion that it does not reach. Published for the network: 0.68 to 3.06 dB above.",
@@ -72,18 +73,21 @@ def _draw(results: Results, curves: Mapping[str, Sequence[Entrant]], ssanc: Sequ
     figure = new_figure(8, 4.4)
     axes = figure.subplots()
 
-    def curve(name: str, entrants: Sequence[Entrant], marks: Sequence[str], colour: str, rise: float) -> None:
+    def curve(
+        name: str, entrants: Sequence[Entrant], marks: Sequence[str], colour: str, offset: tuple[int, int]
+    ) -> None:
         points = np.array([_point(results, one)[::-1] for one in entrants])
         axes.plot(*points.T, marker="o", markersize=4.5, color=colour, label=plain(name))
         for mark, (x, y) in zip(marks, points, strict=True):
-            axes.annotate(mark, (x, y), (0, rise), textcoords="offset points", ha="center", color=colour, size=8)
+            axes.annotate(mark, (x, y), offset, textcoords="offset points", color=colour, size=8)
 
     for index, (name, entrants) in enumerate(curves.items()):
         marks = [f"{one.weight:g}" for one in entrants]
-        curve(f"{name}, by λ", entrants, marks, METHOD_COLOURS[index % len(METHOD_COLOURS)], 6)
-    curve(
-        "SSANC, by r_f", ssanc, [f"{r_f:,}" if r_f in (2, 100, 1000, 10_000, 50_000) else "" for r_f in R_F], INK, -13
-    )
+        curve(
+            f"{name}, by λ", entrants, marks, METHOD_COLOURS[index % len(METHOD_COLOURS)], (6, -6) if index else (-3, 6)
+        )
+    marks = [f"{r_f:,}" if r_f in (2, 100, 500, 10_000, 50_000) else "" for r_f in R_F]
+    curve("SSANC, by r_f", ssanc, marks, INK, (2, -12))
     hollow: dict[str, Any] = {"marker": "D", "markersize": 5, "markerfacecolor": "white"}
     nr, distortion = np.transpose(list(_PUBLISHED.values()))
     axes.plot(distortion, nr, ":", color=METHOD_COLOURS[1], linewidth=1.2, label="Network, as published", **hollow)

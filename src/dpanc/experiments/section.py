@@ -15,6 +15,7 @@ from dpanc.report.style import save_figure
 Rows = Iterable[Sequence[object]]
 
 _MINUS = re.compile(r"(?<!\w)-(?=\d)")  # in a CSV file, text that begins with a hyphen would have to be escaped
+_INNER_SPACE = re.compile(r" (?=[±=/])|(?<=[±=/]) ")
 
 
 class Section:
@@ -43,9 +44,9 @@ class Section:
     def table(self, name: str, header: Sequence[str], rows: Rows, caption: str = "") -> None:
         """A table on the page, and `name`.csv."""
         self.tables[name] = header, (listed := list(rows))
-        typeset = [[_MINUS.sub("−", cell) if isinstance(cell, str) else cell for cell in row] for row in listed]
-        self._page.table(header, typeset, caption)
-        self.numbers(name, header, typeset)
+        signed = _replaced(listed, _MINUS, "−")
+        self._page.table(header, _replaced(signed, _INNER_SPACE, "\N{NO-BREAK SPACE}"), caption)
+        self.numbers(name, header, signed)
 
     def figure(self, name: str, figure: Figure, caption: str, header: Sequence[str], rows: Rows) -> None:
         """A figure on the page, `name`.png, and what it plots as `name`.csv."""
@@ -56,3 +57,7 @@ class Section:
     def numbers(self, name: str, header: Sequence[str], rows: Rows) -> None:
         """`name`.csv alone."""
         write_csv(self._folder / f"{name}.csv", header, rows)
+
+
+def _replaced(rows: Rows, pattern: re.Pattern[str], text: str) -> list[list[object]]:
+    return [[pattern.sub(text, cell) if isinstance(cell, str) else cell for cell in row] for row in rows]

@@ -74,14 +74,19 @@ def _add_loadings(study: Study, section: Section, layouts: tuple[Layout, ...]) -
     rows = [
         [
             f"{r_beta:,.0f}",
-            results.spread(wiener.label, "nr").mean,
+            *(results.spread(wiener.label, name).mean for name in ("nr", "snr_out")),
             *(Spread.of(nr_at(results, sweep, distortion)).mean for distortion in _DISTORTIONS),
         ]
         for r_beta, wiener, sweep in zip(_LOADINGS, wieners, sweeps, strict=True)
     ]
     section.table(
         "ssanc_loading",
-        ["r_β", "Wiener", *(f"SSANC at {distortion} dB distortion" for distortion in _DISTORTIONS)],
+        [
+            "r_β",
+            "Wiener NR",
+            "Its output SNR",
+            *(f"SSANC NR at {distortion} dB distortion" for distortion in _DISTORTIONS),
+        ],
         rows,
-        "Mean NR in dB on the same cases. Every other table uses the paper's r_β = 10,000.",
+        "Means in dB on the same cases. Every other table uses the paper's r_β = 10,000.",
     )
