@@ -129,7 +129,8 @@ def test_wrong_settings_are_refused(ring):
 
 
 @pytest.mark.slow
-def test_an_hour_of_changing_scenes_takes_constant_memory_and_stays_finite(ring):
+def test_an_hour_of_changing_scenes_takes_constant_memory_and_stays_finite(ring, caplog):
+    caplog.set_level("ERROR", "dpanc")  # pytest would keep every warning
     rng = np.random.default_rng(0)
     kinds = ["engine", "pink", "drill", "fan", "hammer", "wind"]
     noises = [
@@ -137,12 +138,13 @@ def test_an_hour_of_changing_scenes_takes_constant_memory_and_stays_finite(ring)
         for start, kind, speed in zip(range(0, 120, 10), kinds * 2, [0, 0, 20] * 4, strict=True)
     ]
     sound = Scene(ring, "speech@0", noises, duration=120).render().mixture
-    controller = dpanc.Controller(ring, 0, interval=0.256)
+    controller = dpanc.Controller(ring, 0, interval=0.128)
     loop, held, falls = ClosedLoop(controller), [], []
     for lap in range(30):
         controller.keep = 60 * (lap % 6)
         turned = sound[[*np.roll(range(6), lap), 6]] * rng.uniform(0.1, 3)
-        turned[rng.integers(6), 100_000 : rng.integers(100_001, 120_000)] = rng.choice([0, np.nan])
+        failing = lap // 5  # the same in the last laps, which then fill no new cache
+        turned[failing, 100_000 : rng.integers(100_001, 120_000)] = rng.choice([0, np.nan])
         if lap == 28:
             tracemalloc.start()
         played = loop.run(turned)

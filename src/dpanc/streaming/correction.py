@@ -17,6 +17,7 @@ _FRAMES_PER_FIT = 8
 _BEST_CANCELLATION = 0.01
 _HELPED = 0.6  # of the power with control off; sensor noise is played too, but cancels nothing
 _AUDIBLE = 0.01  # of the mean bin; in a frame that was helped, bins above this hold the noise
+_LEAST_SHARE = 0.25  # of a frame's power; in a quiet scene a few bins seem helped by chance
 _RIDGE, _RIDGE_SECONDS = 1e-3, 0.0005
 _PRIOR_EVIDENCE = 15.0
 
@@ -68,7 +69,7 @@ class PathCorrection:
         if left.sum() < _HELPED * expected.sum():
             usable |= expected > _AUDIBLE / len(expected) * expected.sum()
         usable &= cancelling > 0.5 * expected
-        if not usable.any():
+        if expected @ usable <= _LEAST_SHARE * expected.sum():
             return
         weighted = usable * played.conj() / (left + _BEST_CANCELLATION * cancelling + TINY)
         self._evidence = _FORGETTING * self._evidence + (weighted * played).real
