@@ -25,6 +25,7 @@ _AZIMUTH_STEP = 1.0
 _HISS_ROWS = 1024
 _DIFFUSE_ROWS = 128
 _DIFFUSE_WAVES = 36
+_AT_ONCE = 16  # scenes in one STFT: a whole batch overflows the caches
 _TINY = 1e-30
 
 
@@ -133,7 +134,7 @@ class SceneMaker:
         paths = stage.scored[azimuths]
         scored = propagate(_at_power(self._scored[sounds].to(paths.dtype), paths[:, :, -1], powers), paths)
         return Batch(
-            stft_channels(torch.fft.irfft(mixture, stage.length), dtype),
+            torch.cat([stft_channels(torch.fft.irfft(some, stage.length), dtype) for some in mixture.split(_AT_ONCE)]),
             stage.directions[kept],
             scored[:, 0],
             scored[:, 1:],
