@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response
+from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response, phasors
 
 
 @pytest.mark.parametrize("length", [1, 7, 300])
@@ -12,6 +12,14 @@ from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response
 def test_frequency_response_equals_freqz(length, frequencies):
     taps = np.random.default_rng(length).standard_normal(length)
     assert np.allclose(frequency_response(taps, frequencies, 8000), signal.freqz(taps, worN=frequencies, fs=8000)[1])
+
+
+@pytest.mark.parametrize("frequencies", [np.arange(3, 644) * 3.90625, np.geomspace(20, 2500, 50), np.array([440.0])])
+@pytest.mark.parametrize("shape", [(0, 3), (2, 3)])
+def test_phasors_equal_the_exponential(frequencies, shape):
+    seconds = np.random.default_rng(0).uniform(-0.01, 0.01, shape)
+    exact = np.exp(2j * np.pi * seconds[..., None] * frequencies)
+    np.testing.assert_allclose(phasors(seconds, frequencies), exact, atol=1e-12, strict=True)
 
 
 def test_octaves_meet_at_the_geometric_mean():

@@ -99,6 +99,16 @@ def test_uneven_microphones_and_a_wrong_angle(ring):
     assert scores.distortion < -22
 
 
+@pytest.mark.parametrize("azimuth", [-7, 9, 11])
+@pytest.mark.parametrize("noise", ["engine@100", ()])
+def test_a_talker_beside_a_silent_kept_direction_stays(ring, azimuth, noise):
+    assert trial(ring, f"speech@{azimuth}", noise, snr=0)[1].distortion < -22
+
+
+def test_a_noise_beside_a_talker_is_cancelled(ring):
+    assert trial(ring, "speech@0", "pink@9")[1].nr > 20
+
+
 @pytest.mark.parametrize(("desired", "keep"), [(["speech@0", "siren@90"], [0, 90]), ("speech@9", "350..10")])
 def test_several_directions_or_a_sector_stay(ring, desired, keep):
     bank, scores = trial(ring, desired, "pink@200", keep=keep)

@@ -14,10 +14,12 @@ from dpanc.dsp.compiled import compiled
 from dpanc.dsp.stacks import adjoint, diagonal, inverse, product, row_products
 
 TOLERANCE = 6.0  # degrees by which a stated direction may be off
+_SILENT_TOLERANCE = 12.0  # the same, when nothing is heard from it: losing a talker is worse than keeping a noise
 MOST_SOURCES = 8
 _LEAST_EVIDENCE = 0.12  # mean fall of the log power per dimension that makes a source real
 _REVERBERANT = 0.015  # share of the power that no few plane waves explain, above which reflections are assumed
 _PLAIN_EVIDENCE = 0.6  # what a further source must show among reflections
+_SHORTCUTS = 3  # searches in a row that take the reflections for granted
 _NEAREST = 4.0  # degrees; two sources closer than this are one
 _FLOOR = 2e-3  # of a bin's power; it hides a frame's leakage, which would pass for a source
 _GAIN_STIFFNESS = 2.0  # pull of a log gain toward 0
@@ -34,11 +36,13 @@ class Bearings:
     """`azimuths` (S,) in degrees, the stated ones first, and each microphone's fitted gain (K,).
 
     When the scene is `reverberant`, only the plainest sources are listed, and nothing stated is second-guessed.
+    `shortcuts` is how many of the following searches may then stop at those.
     """
 
     azimuths: Array
     gains: Array
     reverberant: bool
+    shortcuts: int = 0
 
 
 class Projection:
@@ -84,11 +88,13 @@ def find_bearings(covariance: Array, table: SteeringTable, stated: Array, last: 
             return search.bearings()
     search = _Search(covariance, table, stated, factors)
     plain = search.azimuths
-    while evidence := search.add_source():
+    shortcuts = 0 if last is None else last.shortcuts
+    while evidence := search.add_source(_PLAIN_EVIDENCE if shortcuts and len(plain) > len(stated) else _LEAST_EVIDENCE):
         if len(plain) == len(stated) or (evidence > _PLAIN_EVIDENCE and len(plain) == len(search.azimuths) - 1):
             plain = search.azimuths
     if search.unexplained() > _REVERBERANT:
-        return Bearings(np.concatenate([stated, plain[len(stated) :]]), np.ones(len(covariance)), reverberant=True)
+        azimuths, left = np.concatenate([stated, plain[len(stated) :]]), (shortcuts - 1) % (_SHORTCUTS + 1)
+        return Bearings(azimuths, np.ones(len(covariance)), reverberant=True, shortcuts=left)
     return search.bearings()
 
 
@@ -114,6 +120,7 @@ class _Search:
         self._covariance, self._table, self._stated, self._factors = covariance, table, stated, factors
         self.azimuths = stated.astype(float) if start is None else start.azimuths
         self.log_gains = np.zeros(len(covariance)) if start is None else np.log(start.gains)
+        self._centres = stated.astype(float)  # toward which the stated sources are pulled
         self._corrected: set[int] = set()
         self._project()
 
@@ -123,20 +130,14 @@ class _Search:
     def follow(self) -> None:
         """Bring the start up to date: drop the sources that have stopped, move the rest, and add new ones."""
         known = len(self._stated)
-        while len(self.azimuths) > known:
-            unmixing, free = self._split.unmixing[known:], len(self._covariance) - len(self.azimuths)
-            # Without source s, tr(P R) would grow by (B R Bᴴ)_ss / (B Bᴴ)_ss.
-            own = row_products(product(unmixing, self._covariance), unmixing) / row_products(unmixing, unmixing)
-            falls = np.log1p(own / self._left).sum(axis=1) / len(self._left)
-            if falls.min() - np.log((free + 1) / free) >= _LEAST_EVIDENCE:
-                break
-            self.azimuths = np.delete(self.azimuths, known + falls.argmin())
+        while len(self.azimuths) > known and (evidence := self._evidence()[known:]).min() < _LEAST_EVIDENCE:
+            self.azimuths = np.delete(self.azimuths, known + evidence.argmin())
             self._project()
         self._settle()
         while self.add_source():
             pass
 
-    def add_source(self) -> float:
+    def add_source(self, least_evidence: float = _LEAST_EVIDENCE) -> float:
         """Add the best direction and refine all. Returns the evidence for it, or 0 if there is too little."""
         free = len(self._covariance) - len(self.azimuths)
         if free < 2 or len(self.azimuths) >= MOST_SOURCES:
@@ -150,21 +151,33 @@ class _Search:
             scores[separation(self._table.scan_azimuths[:, None], self.azimuths).min(axis=1) < _NEAREST] = -np.inf
         best = int(scores.argmax())
         evidence = float(scores[best] - np.log(free / (free - 1)))
-        if evidence < _LEAST_EVIDENCE:
+        if evidence < least_evidence:
             return 0.0
         self.azimuths = np.append(self.azimuths, self._table.scan_azimuths[best])
         self._project()
         self._settle()
-        # A source this near a stated direction is that direction, stated a little wrongly.
-        apart = separation(self._stated, self.azimuths[-1])
-        if len(apart) and apart.min() < TOLERANCE and int(apart.argmin()) not in self._corrected:
-            self._corrected.add(int(apart.argmin()))
-            self.azimuths[apart.argmin()] = self.azimuths[-1]
-            self.azimuths = self.azimuths[:-1]
-            self._project()
-            self._settle()
-            return self.add_source()
-        return evidence
+        return self.add_source(least_evidence) if self._correct_stated() else evidence
+
+    def _correct_stated(self) -> bool:
+        """Take a source that is near enough to a stated direction for that direction, stated a little wrongly."""
+        known = len(self._stated)
+        apart = separation(self._stated[:, None], self.azimuths[known:])
+        for stated, found in np.argwhere(apart < _SILENT_TOLERANCE):
+            nearest = min(apart[stated, found], separation(self.azimuths[stated], self.azimuths[known + found]))
+            if stated not in self._corrected and (nearest < TOLERANCE or self._evidence()[stated] < _LEAST_EVIDENCE):
+                self._corrected.add(stated)
+                self._centres[stated] = self.azimuths[stated] = self.azimuths[known + found]
+                self.azimuths = np.delete(self.azimuths, known + found)
+                self._project()
+                self._settle()
+                return True
+        return False
+
+    def _evidence(self) -> Array:
+        """(S,) the evidence for each source: without it, tr(P R) would grow by (B R Bᴴ)_ss / (B Bᴴ)_ss."""
+        unmixing, free = self._split.unmixing, len(self._covariance) - len(self.azimuths)
+        own = row_products(product(unmixing, self._covariance), unmixing) / row_products(unmixing, unmixing)
+        return np.asarray(np.log1p(own / self._left).sum(axis=1) / len(self._left) - np.log((free + 1) / free))
 
     def _settle(self) -> None:
         for _ in range(_MOST_STEPS):
@@ -199,7 +212,7 @@ class _Search:
         hessian[count:, :count] = _mean_products(turned, radiated)
         hessian[:count, count:] = hessian[count:, :count].T
         stiffness = [_STATED_STIFFNESS] * known + [_DAMPING] * (count - known) + [_GAIN_STIFFNESS] * len(self.log_gains)
-        strayed = (self.azimuths[:known] - self._stated + 180) % 360 - 180
+        strayed = (self.azimuths[:known] - self._centres + 180) % 360 - 180
         pull[:known] -= _STATED_STIFFNESS * strayed
         pull[count:] -= _GAIN_STIFFNESS * self.log_gains
         step = np.linalg.solve(hessian + np.diag(stiffness), pull)

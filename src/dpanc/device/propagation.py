@@ -8,7 +8,7 @@ import numpy as np
 from dpanc.device.interpolation import delay_steps, interpolate, spline_weights
 from dpanc.directions import separation
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.spectra import frequency_response
+from dpanc.dsp.spectra import frequency_response, phasors
 from dpanc.errors import DeviceError
 
 WIDEST_GAP = 45.0  # degrees between measured azimuths that interpolation bridges
@@ -42,10 +42,10 @@ class FreeField:
     def responses(self, azimuths: Array, frequencies: Array, distance: float | None = None) -> Array:
         """(A, K + 1, F) for plane waves, or for point sources `distance` metres away. The ear's response is 1."""
         if distance is None:
-            return np.asarray(np.exp(2j * np.pi * self.leads(azimuths)[..., None] * frequencies))
-        travelled = np.linalg.norm(distance * _towards(azimuths)[:, None] - self._microphones(), axis=-1)[..., None]
+            return phasors(self.leads(azimuths), frequencies)
+        travelled = np.linalg.norm(distance * _towards(azimuths)[:, None] - self._microphones(), axis=-1)
         leads = (distance - travelled) / self.speed_of_sound
-        return np.asarray(distance / travelled * np.exp(2j * np.pi * leads * frequencies))
+        return np.asarray((distance / travelled)[..., None] * phasors(leads, frequencies))
 
     def _microphones(self) -> Array:
         return np.vstack([self.positions, np.zeros(3)])

@@ -27,6 +27,18 @@ def frequency_response(taps: Array, frequencies: Array, sample_rate: float) -> A
     return np.asarray(taps @ np.exp(-2j * np.pi / sample_rate * np.outer(np.arange(length), frequencies)))
 
 
+def phasors(seconds: Array, frequencies: Array) -> Array:
+    """exp(j 2π f t): (...) seconds and (F,) hertz give (..., F)."""
+    turns, steps = 2j * np.pi * seconds[..., None], np.diff(frequencies)
+    if len(steps) < 16 or np.ptp(steps) > 1e-12 * abs(steps[0]):
+        return np.asarray(np.exp(turns * frequencies))
+    # On an even grid, products of a coarse and a fine table take far fewer exponentials.
+    stride = int(len(frequencies) ** 0.5)
+    coarse, fine = np.exp(turns * frequencies[::stride]), np.exp(turns * (frequencies[:stride] - frequencies[0]))
+    table = (coarse[..., None] * fine[..., None, :]).reshape(*seconds.shape, coarse.shape[-1] * stride)
+    return np.ascontiguousarray(table[..., : len(frequencies)])
+
+
 def in_band(frequencies: Array, band: tuple[float, float]) -> Array:
     """Which of (F,) hertz lie in the band, edges included."""
     return (frequencies >= band[0]) & (frequencies <= band[1])
