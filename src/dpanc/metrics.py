@@ -81,7 +81,7 @@ def measure(
     frequencies = np.fft.rfftfreq(length, 1 / device.sample_rate)
     band = in_band(frequencies, device.band)
     spectra = np.fft.rfft(signals)[:, band]
-    return EarSpectra(frequencies[band], *np.abs(spectra) ** 2, np.abs(spectra[3] - spectra[2]) ** 2)
+    return EarSpectra(frequencies[band], *np.abs([*spectra, spectra[3] - spectra[2]]) ** 2)
 
 
 def score(taps: Array, device: Device, noise: ArrayLike, desired: ArrayLike, *, skip: int | None = None) -> Scores:

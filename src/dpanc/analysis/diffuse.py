@@ -35,4 +35,4 @@ def reverberation(device: Device, n_fft: int) -> Array:
         return np.ascontiguousarray(all_round(device, n_fft)[..., band_bins(device, n_fft)])
     places = np.vstack([device.field.positions, np.zeros(3)])
     seconds_apart = np.linalg.norm(places[:, None] - places, axis=-1) / device.field.speed_of_sound
-    return np.sinc(2 * seconds_apart[..., None] * bin_frequencies(device, n_fft)).astype(complex)
+    return np.asarray(np.sinc(2 * seconds_apart[..., None] * bin_frequencies(device, n_fft)), dtype=complex)

@@ -31,7 +31,7 @@ class Estimator(ABC):
         """The bank for what has been fed. Channels that are False in `working` (K,) get no taps."""
 
     def adopt_secondary_path(self, path: Array) -> bool:
-        """Design later banks for this path (G,), or these fits (S, G), in place of the device's. False if the method cannot."""
+        """Design later banks for this path (G,), or these fits (S, G). False if the method cannot."""
         return False
 
 
@@ -90,7 +90,7 @@ class _Recorder(Estimator):
 
     @property
     def samples_needed(self) -> int:
-        return self._memory or 2 * self._device.filter_length
+        return 3 * self._device.filter_length
 
     def feed(self, references: Array, error: Array | None = None) -> None:
         use_error = error is not None and not self._memory
