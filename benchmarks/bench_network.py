@@ -87,16 +87,16 @@ def plain_step(batch):
     return step
 
 
-def training(bench, name, seconds):
+def training(bench, name):
     recipe = load_recipe(name)
-    stage = Stage(RING, recipe.scenes, seconds, torch.device("cpu"))
+    stage = Stage(RING, recipe.scenes, SAMPLES / RING.sample_rate, torch.device("cpu"))
     scenes = SceneMaker(stage, split_sounds(Corpus.open())[0], count=recipe.batch, seed=(0,))
     learner = Learner(RING, 0.1, recipe, scenes.batch(recipe.batch))
     bench.call(
         f"Training step, `{name}` recipe",
-        f"{recipe.batch} scenes of {seconds:g} s",
+        f"{recipe.batch} scenes of 0.5 s",
         lambda: learner.step(scenes.batch(recipe.batch, learner.dtype), 0, recipe.steps),
-        "Plain PyTorch on waveforms of 0.5 s",
+        "Plain PyTorch on waveforms",
         plain_step(recipe.batch),
     )
 
@@ -105,6 +105,5 @@ def run(bench):
     torch.set_num_threads(1)
     for seconds in (0.5, 4):
         one_bank(bench, seconds)
-    training(bench, "default", 0.125)
-    training(bench, "default", 0.5)
-    training(bench, "paper", 0.5)
+    training(bench, "default")
+    training(bench, "paper")
