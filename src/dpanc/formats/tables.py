@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9
 _STARTS_AS_NUMBER = re.compile(r"[-+($'=]*(?:[.,]?\d|nan\b|inf\b|n/?a\b|#)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WORD = re.compile(r"\b(?!nan\b|inf\b|(?<=#))[^\W\d]{3}", re.IGNORECASE)
+_SUMMARY = re.compile(r'[\s",;|]*(?:totals?|sum|mean|average)\b', re.IGNORECASE)  # a spreadsheet's last rows
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+")
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""})
 
@@ -39,6 +40,8 @@ def read_table(path: Path, *, decimal: DecimalMark | None = None, columns_at_lea
         numbered = enumerate(read_text(path).translate(_LOOKALIKES).splitlines(), start=1)
         lines = {number: line for number, line in numbered if line.strip(' \t,;|"')}
         body = {n: line.split(" #")[0] for n, line in lines.items() if not _is_comment(line)}
+        while body and _SUMMARY.match(body[max(body)]):
+            body.popitem()
         if not body:
             raise FileError(f"{path} holds no numbers: is it the right file?")
         separator = _separator(list(body.values()), decimal, columns_at_least, path)
