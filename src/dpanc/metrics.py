@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array, real_array, require_channels
-from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response, in_band
+from dpanc.dsp.spectra import decibels, fractional_octaves, frequency_response, in_band, tapered_ends
 from dpanc.errors import InputError
 from dpanc.objective import SceneEstimate, control_response
 
@@ -75,9 +75,7 @@ def measure(
     if parts[0].shape != parts[1].shape or length < 2 * edge:
         raise InputError(f"noise and desired sound must be equally long, and at least {skip + 2 * edge} samples")
     signals = np.stack([signal[skip:] for part in parts for signal in (part[-1], at_ear(taps, device, part))])
-    ramp = np.sin(np.pi / 2 * (np.arange(edge) + 0.5) / edge) ** 2
-    signals[:, :edge] *= ramp
-    signals[:, -edge:] *= ramp[::-1]
+    signals *= tapered_ends(length, edge)
     frequencies = np.fft.rfftfreq(length, 1 / device.sample_rate)
     band = in_band(frequencies, device.band)
     spectra = np.fft.rfft(signals)[:, band]

@@ -8,6 +8,7 @@ from scipy import fft
 
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
+from dpanc.dsp.spectra import hann
 from dpanc.dsp.stacks import outer_sum
 
 # Long enough that sound crosses a 0.4 m array in a negligible part of a frame (an error of −32 dB).
@@ -78,6 +79,4 @@ class Covariance:
         return outer_sum(spectra, np.repeat(weights[:, None], spectra.shape[-1], axis=1))
 
 
-@lru_cache(maxsize=8)
-def _hann(length: int) -> Array:
-    return np.asarray(np.sin(np.pi * np.arange(length) / length) ** 2)
+_hann = lru_cache(maxsize=8)(hann)

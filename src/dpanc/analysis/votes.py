@@ -17,6 +17,7 @@ from dpanc.analysis.covariance import band_bins
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.compiled import compiled
+from dpanc.dsp.spectra import hann
 from dpanc.dsp.stacks import diagonal, inverse, outer_sum, product
 
 CELLS = 360  # votes are counted to the nearest degree
@@ -40,7 +41,7 @@ class Ballot:
 
     def __init__(self, device: Device, channels: tuple[int, ...]) -> None:
         self.frame = 2 * round(_FRAME_SECONDS * device.sample_rate / 2)
-        self._window = np.hanning(self.frame + 1)[:-1].astype(np.float32)
+        self._window = hann(self.frame).astype(np.float32)
         self._channels = list(channels)
         bins = band_bins(replace(device, band=(_BAND[0], min(_BAND[1], 0.45 * device.sample_rate))), self.frame)
         pairs = np.arange(bins.start, bins.stop - 1, 2)

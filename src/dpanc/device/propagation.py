@@ -31,6 +31,9 @@ class FreeField:
         """Which of (A,) azimuths have responses: all of them."""
         return np.ones(len(azimuths), bool)
 
+    def require_served(self, azimuths: Array) -> None:
+        """Free air has no gap to refuse."""
+
     def directions(self, step: float) -> Array:
         """Azimuths all round, `step` degrees apart."""
         return np.arange(0, 360, step, dtype=float)
@@ -77,7 +80,7 @@ class MeasuredField:
 
     def responses(self, azimuths: Array, frequencies: Array, distance: float | None = None) -> Array:
         """(A, K + 1, F), at the distance of the measurement. They are exact at the measured azimuths."""
-        self._require_served(azimuths)
+        self.require_served(azimuths)
         before, position = self._place(azimuths)
         measured = position == 0
         around = (before[:, None] + np.arange(-1, 3)) % len(self.azimuths)
@@ -109,7 +112,8 @@ class MeasuredField:
         past = (azimuths - self.azimuths[before]) % 360
         return before, np.where(separation(past, 0) <= 2 * _SAME_AZIMUTH, 0, past / self.gaps[before])
 
-    def _require_served(self, azimuths: Array) -> None:
+    def require_served(self, azimuths: Array) -> None:
+        """Refuse an azimuth in a gap that is too wide to bridge, and name the gap."""
         if len(unserved := azimuths[~self.serves(azimuths)]):
             gap = self._place(unserved)[0][0]
             start, width = self.azimuths[gap], self.gaps[gap]

@@ -39,6 +39,17 @@ def phasors(seconds: Array, frequencies: Array) -> Array:
     return np.ascontiguousarray(table[..., : len(frequencies)])
 
 
+def hann(length: int) -> Array:
+    """The periodic Hann window."""
+    return np.hanning(length + 1)[:-1]
+
+
+def tapered_ends(length: int, edge: float) -> Array:
+    """(length,) gains that rise as sin² over the first `edge` samples, and fall over the last."""
+    from_end = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
+    return np.asarray(np.sin(np.pi / 2 * np.minimum(from_end / edge, 1)) ** 2)
+
+
 def in_band(frequencies: Array, band: tuple[float, float]) -> Array:
     """Which of (F,) hertz lie in the band, edges included."""
     return (frequencies >= band[0]) & (frequencies <= band[1])

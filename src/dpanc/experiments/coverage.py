@@ -9,7 +9,7 @@ from dpanc.device import Device
 from dpanc.dsp.arrays import Array
 from dpanc.dsp.spectra import in_band
 from dpanc.experiments.cases import Case, Cases, Layout
-from dpanc.experiments.entrants import COLUMNS, PAPER_ORIGIN, Entrant
+from dpanc.experiments.entrants import COLUMNS, PAPER_LABEL, PAPER_ORIGIN, Entrant
 from dpanc.experiments.measures import ear_spectra, floored
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
@@ -71,7 +71,7 @@ def add_coverage(
         ]
         for one in entrants
     ]
-    rows.append(["Network, λ = 0.1, as published", *published, None, PAPER_ORIGIN])
+    rows.append([PAPER_LABEL, *published, None, PAPER_ORIGIN])
     caption = "Over the whole band and every azimuth, 0° included, in dB."
     section.table(f"{name}_overall", ["Method", "NR", "Distortion", "Failed", "Training"], rows, caption)
     section.failures(results)

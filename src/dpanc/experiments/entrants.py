@@ -28,6 +28,7 @@ from dpanc.methods.registry import BUILT_IN, MethodLike, import_object, resolve_
 Fits: TypeAlias = dict[tuple[float, int], MixtureFit]  # by r_β and filter length
 
 COLUMNS = ("method", "recipe", "corpus")
+PAPER_LABEL = "Network, λ = 0.1, as published"
 PAPER_ORIGIN = "the paper's, on UrbanSound8K"
 
 

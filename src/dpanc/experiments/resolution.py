@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dpanc.dsp.arrays import Array
 from dpanc.experiments.cases import Cases, paper_layouts
-from dpanc.experiments.entrants import COLUMNS, PAPER_ORIGIN, Entrant
+from dpanc.experiments.entrants import COLUMNS, PAPER_LABEL, PAPER_ORIGIN, Entrant
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
 from dpanc.report.style import INK, METHOD_COLOURS, new_figure, plain, plot_style
@@ -51,7 +51,7 @@ def run(study: Study, section: Section) -> None:
         ]
         for one in entrants
     ]
-    rows.append(["Network, λ = 0.1, as published", *_PUBLISHED.values(), PAPER_ORIGIN])
+    rows.append([PAPER_LABEL, *_PUBLISHED.values(), PAPER_ORIGIN])
     header = ["Method", *(f"{angle}° apart" for angle in _PUBLISHED), "Training"]
     section.table("fig5_points", header, rows, "NR / distortion, dB.")
     section.text(

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dpanc.dsp.arrays import Array
 from dpanc.experiments.cases import Case, Cases, Layout
-from dpanc.experiments.entrants import COLUMNS, PAPER_ORIGIN, Entrant
+from dpanc.experiments.entrants import COLUMNS, PAPER_LABEL, PAPER_ORIGIN, Entrant
 from dpanc.experiments.measures import floored
 from dpanc.experiments.section import Section
 from dpanc.experiments.study import Study
@@ -37,7 +37,7 @@ def run(study: Study, section: Section) -> None:
     )
     first, second = (int(np.flatnonzero(stated == source)[0]) for source in SOURCES)
     rows = [[one.label, *means[one][[2, 1, 3, 0], [first, first, second, second]], one.origin] for one in entrants]
-    rows.append(["Network, λ = 0.1, as published", *["about -10", "over 24"] * 2, PAPER_ORIGIN])
+    rows.append([PAPER_LABEL, *["about -10", "over 24"] * 2, PAPER_ORIGIN])
     header = [
         "Method",
         "0° kept: its distortion",

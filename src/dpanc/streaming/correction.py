@@ -6,7 +6,7 @@ import numpy as np
 
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.spectra import frequency_response
+from dpanc.dsp.spectra import frequency_response, phasors
 from dpanc.streaming.ear import TINY, EarAnalyser, EarFrame, power, smoothed
 
 LARGEST_GAIN = 2.0
@@ -44,7 +44,7 @@ class PathCorrection:
         after, before = (min(round(seconds * self._rate), _MOST_TAPS) for seconds in (_SECONDS_AFTER, _SECONDS_BEFORE))
         self._lags, self.longest_path = np.arange(-before, after), len(device.secondary_path) + after
         self._stiffness = _RIDGE * (1 + (self._lags / (_RIDGE_SECONDS * self._rate)) ** 2)
-        self._delays = np.exp(-2j * np.pi / self._rate * np.outer(self._lags, self._frequencies))
+        self._delays = phasors(-self._lags / self._rate, self._frequencies)
         self._fits = self._relative(self._paths, 0)
         self._choose_fit(0)
         self.restart(1.0)

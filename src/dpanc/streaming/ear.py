@@ -7,6 +7,7 @@ import numpy as np
 from dpanc.analysis.covariance import band_bins
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
+from dpanc.dsp.spectra import hann
 from dpanc.streaming.kernel import LARGEST_SAMPLE
 
 FRAME_SECONDS = 0.032
@@ -38,7 +39,7 @@ class EarAnalyser:
         self.samples = 2 * round(FRAME_SECONDS * device.sample_rate / 2)
         self.frequencies = np.fft.rfftfreq(self.samples, 1 / device.sample_rate)
         self.band = band_bins(device, self.samples)
-        self._window = np.hanning(self.samples + 1)[:-1]
+        self._window = hann(self.samples)
         powers = power(device.responses(device.field.directions(15), self.frequencies))
         powers += 1e-8 * powers.mean(axis=(0, 2), keepdims=True) + TINY
         ratios = np.log(powers[:, -1:] / powers[:, :-1])

@@ -8,7 +8,7 @@ import numpy as np
 
 from dpanc.directions import Directions, Keep
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.spectra import decibels, in_band
+from dpanc.dsp.spectra import decibels, in_band, tapered_ends
 from dpanc.streaming.loop import ClosedLoop, Played
 
 WINDOW_SECONDS = 0.128
@@ -140,8 +140,7 @@ class Timeline:
     def _record(self, before: Array, played: Played) -> None:
         controller, rate, length = self._loop.controller, self.device.sample_rate, len(played.ear)
         signals = np.vstack([before[0], played.ear, *([] if played.noise is None else [before[1], played.noise])])
-        distance = np.minimum(np.arange(length) + 0.5, length - 0.5 - np.arange(length)) / (_EDGE_SECONDS * rate)
-        spectra = np.fft.rfft(signals * np.sin(np.pi / 2 * np.minimum(distance, 1)) ** 2)
+        spectra = np.fft.rfft(signals * tapered_ends(length, _EDGE_SECONDS * rate))
         spectra = spectra[:, in_band(np.fft.rfftfreq(length, 1 / rate), self.device.band)]
         total, noise = spectra[:2], spectra[2:] if played.noise is not None else np.full_like(spectra, np.nan)
         desired = total - noise

@@ -83,7 +83,7 @@ class Tracker:
         sectors = as_sectors(directions)
         self.method.check(sectors, self.weight)
         for sector in sectors:
-            self.device.responses(sector.azimuths(5), np.array(self.device.band))
+            self.device.field.require_served(sector.azimuths(5))
         return sectors
 
     def feed(self, block: ArrayLike) -> None:

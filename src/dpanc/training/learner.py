@@ -38,9 +38,8 @@ class Learner:
         if weights is not None:
             _adopt(self.model, weights)
         self._check_output(examples)
-        self.untrained = copy.deepcopy(
-            self.model
-        ).cpu()  # for export: its weights have the names that `weights()` gives
+        # For export: its weights have the names that `weights()` gives.
+        self.untrained = copy.deepcopy(self.model).cpu()
         if recipe.network.tie_time and isinstance(network, PaperNetwork):
             network.tie_time()
         self._loss = _make(recipe.loss.factory, device, weight, recipe.loss).to(processor)

@@ -56,8 +56,7 @@ class NetworkEstimator(Estimator):
     def bank(self, keep: Keep, weight: float, working: Array) -> FilterBank:
         device, model = self._device, self._model_for(weight)
         model.require_fits(device)
-        if not device.field.serves(np.array([keep[0].centre]))[0]:
-            device.responses(keep[0].centre, np.array(device.band))  # raises, and names the gap in the measurements
+        device.field.require_served(np.array([keep[0].centre]))
         taps = np.zeros((device.channels, device.filter_length))
         if working.all():
             taps, notes = _within_limits(self._mean_taps(model, direction_code(keep[0].centre)), device, model)

@@ -8,12 +8,12 @@ from scipy import fft
 
 from dpanc.device import Device
 from dpanc.dsp.arrays import Array
-from dpanc.dsp.spectra import in_band
+from dpanc.dsp.spectra import hann, in_band, tapered_ends
 
 WINDOW = 256
 HOP = 64
 BINS = WINDOW // 2 + 1
-HANN = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
+HANN = hann(WINDOW).astype(np.float32)
 OBSERVATION_SECONDS = 0.5
 
 _PAPER_RATE = 8000
@@ -39,8 +39,7 @@ def band_spectrum(sound: Array, sample_rate: float, band: tuple[float, float]) -
 
 @lru_cache(maxsize=8)
 def _ramp_and_band(length: int, sample_rate: float, band: tuple[float, float]) -> tuple[Array, slice]:
-    from_end = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
-    ramp = np.sin(np.pi / 2 * np.minimum(from_end / (_RAMP_SECONDS * sample_rate), 1)) ** 2
+    ramp = tapered_ends(length, _RAMP_SECONDS * sample_rate)
     inside = np.flatnonzero(in_band(np.arange(length // 2 + 1) * sample_rate / length, band))
     return ramp.astype(np.float32), slice(inside[0], inside[-1] + 1) if len(inside) else slice(0, 1)
 

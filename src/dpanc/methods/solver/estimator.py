@@ -75,7 +75,7 @@ class _SolverEstimator(Estimator):
 
     def bank(self, keep: Keep, weight: float, working: Array) -> FilterBank:
         device, covariance = self._device, self._references.matrices()
-        _require_served(device, keep)
+        device.field.require_served(np.array([sector.centre for sector in keep]))
         levels = diagonal(covariance).real.sum(axis=1)
         if not levels.max() < 1e100:
             raise InputError("the recording's values are too large to be sound: scale it to about ±1")
@@ -130,10 +130,3 @@ class _SolverEstimator(Estimator):
         row = inverse(np.ascontiguousarray(expected))[-1:]
         residual = row / row[0, -1].real  # the error of the best prediction is this row times the signals
         return float(row_products(product(residual, heard), residual).sum() / (heard[-1, -1].real.sum() + 1e-300))
-
-
-def _require_served(device: Device, keep: Keep) -> None:
-    """A kept direction in a gap of the measurements raises the device's error, which names the gap."""
-    centres = np.array([sector.centre for sector in keep])
-    if not device.field.serves(centres).all():
-        device.responses(centres, np.array(device.band))
